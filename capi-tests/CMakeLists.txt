@@ -1,0 +1,37 @@
+# Contract tests, run by ctest against the shared library. Every <folder>/<name>.c becomes one
+# program and one ctest entry called <folder>-<name>; support/ holds what they share.
+
+option(ZLINK_TEST_VALGRIND "Run the contract tests under valgrind" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+find_package(Threads REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(zlink_test_support STATIC ${support_sources})
+target_include_directories(zlink_test_support PUBLIC support)
+target_compile_definitions(zlink_test_support PUBLIC _GNU_SOURCE)
+target_compile_options(zlink_test_support PUBLIC -Wall -Wextra -Werror)
+target_link_libraries(zlink_test_support PUBLIC zlink::zlink Threads::Threads)
+
+set(launcher)
+if(ZLINK_TEST_VALGRIND)
+  find_program(VALGRIND valgrind REQUIRED)
+  set(launcher ${CMAKE_COMMAND} -E env ZLINK_TEST_SLOWDOWN=8 ${VALGRIND} --quiet --fair-sched=yes
+      --error-exitcode=99 --leak-check=full --show-leak-kinds=definite,indirect
+      --errors-for-leak-kinds=definite,indirect)
+endif()
+
+file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
+list(FILTER test_sources EXCLUDE REGEX "^(support|packaging)/")
+foreach(source IN LISTS test_sources)
+  string(REGEX REPLACE "^(.*)/(.*)\\.c$" "\\1-\\2" name ${source})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE zlink_test_support)
+  add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}>)
+endforeach()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/packaging/CMakeLists.txt)
+  add_subdirectory(packaging)
+endif()

@@ -1,0 +1,57 @@
+/* The table of transports. A new row joins every test that runs on each transport. */
+#ifndef TRANSPORTS_H
+#define TRANSPORTS_H
+
+#include "harness.h"
+
+enum {
+    TRANSPORT_NETWORK = 1, /* carries ZMP bytes through the kernel */
+    TRANSPORT_RAW = 2,     /* the raw peer can speak it */
+};
+
+typedef enum { ROLE_BINDER, ROLE_CONNECTOR } role_t;
+
+typedef struct {
+    const char *name;
+    unsigned traits;
+    /* An address that is free to bind; it may hold a wildcard. */
+    const char *(*fresh_address)(void);
+    /* Prepares a socket just before it binds or connects. May be NULL. */
+    void (*configure)(void *socket, role_t role);
+} transport_t;
+
+extern const transport_t transports[];
+extern const size_t transport_count;
+
+const transport_t *transport_named(const char *name);
+#define TCP transport_named("tcp")
+#define IPC transport_named("ipc")
+#define INPROC transport_named("inproc")
+
+/* Binds to a fresh address and returns the endpoint to connect to. */
+const char *bind_any(void *socket, const transport_t *transport);
+/* These find the transport by the endpoint's scheme. Neither waits for a peer. */
+void bind_to(void *socket, const char *endpoint);
+void connect_to(void *socket, const char *endpoint);
+/* An endpoint that can be bound, where nothing listens now. */
+const char *vacant_endpoint(const transport_t *transport);
+
+void register_for_transports(const char *name, test_fn *run, unsigned traits, const void *second,
+                             const char *second_label);
+
+/* One test for each row that has all the traits. The body sees `transport`. */
+#define TEST_TRANSPORTS_WITH(name, traits)                                                         \
+    static void name(const transport_t *transport);                                                \
+    static void name##_run(const void *first, const void *second MAYBE_UNUSED) {                   \
+        name(first);                                                                               \
+    }                                                                                              \
+    __attribute__((constructor)) static void name##_register(void) {                               \
+        register_for_transports(#name, name##_run, traits, NULL, NULL);                            \
+    }                                                                                              \
+    static void name(const transport_t *transport)
+
+#define TEST_EACH_TRANSPORT(name) TEST_TRANSPORTS_WITH(name, 0)
+#define TEST_EACH_NETWORK(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_NETWORK)
+#define TEST_EACH_RAW(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_RAW)
+
+#endif
