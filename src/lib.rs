@@ -1,1 +1,4 @@
 //! The Rust core of libzlink.
+
+pub mod error;
+pub mod options;

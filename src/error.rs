@@ -1,0 +1,95 @@
+//! The one error type: an errno for programs and a sentence for people.
+
+use std::borrow::Cow;
+use std::{fmt, io};
+
+/// Every errno that the library reports.
+pub mod errno {
+    pub use libc::{
+        EACCES, EADDRINUSE, EADDRNOTAVAIL, EAFNOSUPPORT, EAGAIN, EALREADY, EBUSY, ECANCELED,
+        ECONNABORTED, ECONNREFUSED, ECONNRESET, EDEADLK, EEXIST, EFAULT, EHOSTUNREACH, EINVAL, EIO,
+        EMFILE, EMSGSIZE, ENAMETOOLONG, ENETUNREACH, ENOBUFS, ENODEV, ENOENT, ENOMEM, ENOTCONN,
+        ENOTSUP, EOVERFLOW, EPERM, EPIPE, EPROTO, EPROTONOSUPPORT, EPROTOTYPE, ESHUTDOWN, ESTALE,
+        ETIMEDOUT,
+    };
+
+    /// The base of the numbers that no platform defines.
+    pub const HAUSNUMERO: i32 = 156_384_712;
+    pub const EFSM: i32 = HAUSNUMERO + 51;
+    pub const ENOCOMPATPROTO: i32 = HAUSNUMERO + 52;
+    pub const ETERM: i32 = HAUSNUMERO + 53;
+    pub const EMTHREAD: i32 = HAUSNUMERO + 54;
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    errno: i32,
+    text: Cow<'static, str>,
+}
+
+/// `error!(EINVAL, "port {port} is out of range")`. Plain text costs no allocation.
+#[macro_export]
+macro_rules! error {
+    ($errno:ident, $($text:tt)+) => {
+        $crate::error::Error::formatted($crate::error::errno::$errno, format_args!($($text)+))
+    };
+}
+
+impl Error {
+    pub fn new(errno: i32, text: impl Into<Cow<'static, str>>) -> Self {
+        Self { errno, text: text.into() }
+    }
+
+    #[doc(hidden)]
+    #[cold]
+    pub fn formatted(errno: i32, text: fmt::Arguments<'_>) -> Self {
+        match text.as_str() {
+            Some(fixed) => Self::new(errno, fixed),
+            None => Self::new(errno, text.to_string()),
+        }
+    }
+
+    pub fn errno(&self) -> i32 {
+        self.errno
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn into_text(self) -> Cow<'static, str> {
+        self.text
+    }
+
+    /// Says what was being done: `cannot bind tcp://*:80: Permission denied`.
+    #[cold]
+    pub fn during(self, action: impl fmt::Display) -> Self {
+        Self::new(self.errno, format!("{action}: {}", self.text))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Recovers an [`Error`] that a stream layer passed through `io::Error`.
+impl From<io::Error> for Error {
+    #[cold]
+    fn from(error: io::Error) -> Self {
+        error
+            .downcast::<Self>()
+            .unwrap_or_else(|os| Self::new(os.raw_os_error().unwrap_or(errno::EIO), os.to_string()))
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}

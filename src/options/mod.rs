@@ -1,0 +1,141 @@
+//! Socket and context options. The two tables describe each option; this file holds the few rules
+//! that involve more than one row.
+
+#[macro_use]
+mod table_macro;
+mod family;
+mod row;
+mod socket_type;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+pub use family::Family;
+pub use row::Value;
+use row::{Access, Name, Row, Stored};
+pub use socket_type::SocketType;
+
+use crate::error;
+use crate::error::Result;
+
+include!("socket_table.rs");
+include!("context_table.rs");
+
+/// Values of [`Options::recv_mode`].
+pub const RECV_MODE_UNSPECIFIED: i32 = 0;
+pub const RECV_MODE_RAW: i32 = 1;
+pub const RECV_MODE_PACKET: i32 = 2;
+/// The value of [`Options::rid_duplicate_policy`] that lets a new peer replace the old one.
+pub const RID_DUPLICATE_HANDOVER: i32 = 1;
+/// The value of [`Options::submit_retry_mode`] that turns retries on.
+pub const SUBMIT_RETRY_LOCAL_FAILURE: i32 = 1;
+
+/// A STREAM socket faces crowds of foreign clients, which may all dial at once.
+const STREAM_BACKLOG: i32 = 65536;
+
+impl Opt {
+    /// The option that `number` names in the C functions of `family`, if `socket_type` has it.
+    pub fn find(family: Family, number: u32, socket_type: SocketType) -> Result<Self> {
+        use SocketType::*;
+        let opt = Self::numbered(family, number)?;
+        let in_family = match family {
+            Family::Context | Family::Common => true,
+            Family::Router => socket_type == Router || (socket_type, opt) == (Dealer, Self::Probe),
+            Family::Dealer => socket_type == Dealer,
+            Family::Pub => matches!(socket_type, Pub | XPub),
+            Family::Sub => matches!(socket_type, Sub | XSub),
+            Family::Stream => socket_type == Stream,
+        };
+        if !in_family {
+            return Err(error!(EINVAL, "a {socket_type} socket takes no {}", family.c_type()));
+        }
+        if opt.row().supported_on.is_some_and(|types| !types.contains(&socket_type)) {
+            return Err(error!(ENOTSUP, "a {socket_type} socket does not support {opt}"));
+        }
+        Ok(opt)
+    }
+}
+
+impl Options {
+    /// The settings of a new socket, with a random routing id.
+    pub fn new(socket_type: SocketType) -> Self {
+        let mut options = Self::from_table();
+        options.socket_type = socket_type;
+        options.routing_id = uuid::Uuid::new_v4().into();
+        match socket_type {
+            SocketType::Sub | SocketType::XSub => options.linger = 0,
+            SocketType::Stream => options.backlog = STREAM_BACKLOG,
+            _ => {}
+        }
+        options
+    }
+
+    /// Sets a stored option from the bytes that C passed. A failure changes nothing.
+    pub fn set(&mut self, opt: Opt, bytes: &[u8]) -> Result<()> {
+        let mut next = self.clone();
+        next.store(opt, bytes)?;
+        match opt {
+            Opt::Verbose => next.verboser = false,
+            Opt::Verboser => next.verbose = next.verboser,
+            Opt::ManualLastValue => next.manual = next.manual_last_value,
+            _ => {}
+        }
+        if next.conflate && next.socket_type == SocketType::Dealer {
+            return Err(error!(ENOTSUP, "a DEALER socket cannot conflate"));
+        }
+        if next.notify && next.recv_mode == RECV_MODE_PACKET {
+            return Err(error!(ENOTSUP, "{} cannot be on in packet mode", Opt::Notify));
+        }
+        *self = next;
+        Ok(())
+    }
+
+    pub fn set_routing_id(&mut self, id: &[u8]) -> Result<()> {
+        if self.socket_type == SocketType::Stream {
+            return Err(error!(EINVAL, "a STREAM socket announces no routing id"));
+        }
+        if !(1..=255).contains(&id.len()) {
+            return Err(error!(EINVAL, "a routing id is 1 to 255 bytes, not {}", id.len()));
+        }
+        self.routing_id = id.to_vec();
+        Ok(())
+    }
+}
+
+impl ContextOpt {
+    /// The option that `number` names.
+    pub fn find(number: u32) -> Result<Self> {
+        Self::numbered(Family::Context, number)
+    }
+
+    /// Whether it belongs to `zlink_ctx_set` rather than `zlink_ctx_set_data`.
+    pub fn is_int(self) -> bool {
+        self.row().is_int
+    }
+}
+
+impl Default for ContextOptions {
+    fn default() -> Self {
+        Self::from_table()
+    }
+}
+
+impl ContextOptions {
+    /// Sets an option from the bytes that C passed. A failure changes nothing.
+    pub fn set(&mut self, opt: ContextOpt, bytes: &[u8]) -> Result<()> {
+        let cpu = || opt.row().parse::<i32>(bytes).map(|cpu| cpu as usize);
+        match opt {
+            ContextOpt::ThreadAffinityCpuAdd => _ = self.thread_cpus.insert(cpu()?),
+            ContextOpt::ThreadAffinityCpuRemove => {
+                let cpu = cpu()?;
+                if !self.thread_cpus.remove(&cpu) {
+                    return Err(error!(EINVAL, "{opt}: CPU {cpu} was never added"));
+                }
+            }
+            _ => self.store(opt, bytes)?,
+        }
+        Ok(())
+    }
+}

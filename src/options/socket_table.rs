@@ -1,0 +1,169 @@
+// Every socket option, once. `mod.rs` turns this table into `Options` and `Opt`; the build script
+// turns it into the option enums of the C header. `table_macro.rs` describes a row.
+// Numbers from 0x3800 up are our additions.
+
+option_table! {
+    /// The settings of one socket.
+    struct Options {
+        /// The name that this socket announces to its peers.
+        routing_id: Vec<u8>,
+        /// What the socket was created as.
+        socket_type: SocketType,
+    }
+    /// A socket option.
+    enum Opt;
+
+    stored {
+        /// Bytes that may queue toward one peer; 0 is no limit. Automatic until set.
+        Sndhwm { Common SNDHWM = 0x300F } sndhwm: u64 = 4096000;
+        /// Bytes that may queue from one peer; 0 is no limit. Automatic until set.
+        Rcvhwm { Common RCVHWM = 0x3010 } rcvhwm: u64 = 4096000;
+        /// Milliseconds that a blocking receive waits; -1 is for ever.
+        Rcvtimeo { Common RCVTIMEO = 0x3012 } rcvtimeo: i32 = 1000, min -1;
+        /// Milliseconds that a blocking send waits; -1 is for ever.
+        Sndtimeo { Common SNDTIMEO = 0x3013 } sndtimeo: i32 = 1000, min -1;
+        /// Largest record that a peer may send, in bytes; 0 or less is no limit.
+        Maxmsgsize { Common MAXMSGSIZE = 0x300E } maxmsgsize: i64 = 268435456;
+        /// Kernel send buffer in bytes; -1 lets the system choose.
+        Sndbuf { Common SNDBUF = 0x3005 } sndbuf: i32 = -1, min -1;
+        /// Kernel receive buffer in bytes; -1 lets the system choose.
+        Rcvbuf { Common RCVBUF = 0x3006 } rcvbuf: i32 = -1, min -1;
+        /// What a ROUTER does with a second peer of one name: a zlink_rid_duplicate_policy_t.
+        RidDuplicatePolicy { Common RID_DUPLICATE_POLICY = 0x3033 }
+            rid_duplicate_policy: i32 = 0, min 0, max 1;
+        /// Send properties in the handshake. DEALER and ROUTER always do.
+        ZmpMetadata { Common ZMP_METADATA = 0x3030 } zmp_metadata: bool = false;
+        /// The only network interface that later binds and connects use.
+        Bindtodevice { Common BINDTODEVICE = 0x3027 } bindtodevice: String, max 15;
+        /// On PUB and SUB, queue only the newest record of each topic. A DEALER refuses it.
+        Conflate { Common CONFLATE = 0x301B } conflate: bool = false, max 1;
+        /// Whether a blocking send retries when it finds no peer: a zlink_submit_retry_mode_t.
+        SubmitRetryMode { Common SUBMIT_RETRY_MODE = 0x3037 }
+            submit_retry_mode: i32 = 0, min 0, max 1;
+        /// Milliseconds allowed for those retries; 0 is no retry.
+        SubmitRetryTimeout { Common SUBMIT_RETRY_TIMEOUT = 0x3038 }
+            submit_retry_timeout: i32 = 0, min 0;
+        /// How many tries may follow the first.
+        SubmitRetryAttempts { Common SUBMIT_RETRY_ATTEMPTS = 0x3039 }
+            submit_retry_attempts: i32 = 0, min 0, max 16;
+        /// Stored, with no effect.
+        PendingMaxMsgs { Common PENDING_MAX_MSGS = 0x303A }
+            pending_max_msgs: u64 = 0, on [Pair Dealer Router Stream];
+        /// Stored, with no effect.
+        PendingMaxBytes { Common PENDING_MAX_BYTES = 0x303B }
+            pending_max_bytes: u64 = 0, on [Pair Dealer Router Stream];
+        /// Milliseconds that unsent records outlive zlink_close; -1 is for ever.
+        /// Starts at 0 on SUB and XSUB, and when ZLINK_CTX_OPT_BLOCKY is off.
+        Linger { Common LINGER = 0x300A } linger: i32 = -1, min -1;
+        /// Milliseconds before a redial, plus up to as many at random; 0 or -1 never redials.
+        ReconnectIvl { Common RECONNECT_IVL = 0x300B } reconnect_ivl: i32 = 100, min -1;
+        /// If positive, the pause before a redial doubles up to this many milliseconds.
+        ReconnectIvlMax { Common RECONNECT_IVL_MAX = 0x300D } reconnect_ivl_max: i32 = 0, min 0;
+        /// Milliseconds allowed for one dial; 0 leaves it to the system.
+        ConnectTimeout { Common CONNECT_TIMEOUT = 0x3024 } connect_timeout: i32 = 0, min 0;
+        /// Milliseconds allowed for a handshake; 0 is no limit.
+        HandshakeIvl { Common HANDSHAKE_IVL = 0x301D } handshake_ivl: i32 = 30000, min 0;
+        /// Length of the listen queue. Starts at 65536 on STREAM.
+        Backlog { Common BACKLOG = 0x300C } backlog: i32 = 100, min 0;
+        /// Queue records only toward peers that are connected.
+        Immediate { Common IMMEDIATE = 0x3019 } immediate: bool = false, max 1;
+        /// Use IPv6 addresses too.
+        Ipv6 { Common IPV6 = 0x301A } ipv6: bool = false;
+        /// The IP type-of-service field.
+        Tos { Common TOS = 0x301C } tos: i32 = 0, min 0;
+        /// Stored, with no effect: a context has one background thread.
+        Affinity { Common AFFINITY = 0x3001 } affinity: u64 = 0;
+        /// 1 turns Nagle's algorithm off, 0 turns it on, -1 leaves it alone.
+        TcpNodelay { Common TCP_NODELAY = 0x3031 } tcp_nodelay: i32 = 1, min -1, max 1;
+        /// TCP keep-alive: 0 is off; 1 and -1 are on.
+        TcpKeepalive { Common TCP_KEEPALIVE = 0x3015 } tcp_keepalive: i32 = -1, min -1, max 1;
+        /// Unanswered keep-alive probes that end a connection; -1 is 3.
+        TcpKeepaliveCnt { Common TCP_KEEPALIVE_CNT = 0x3016 } tcp_keepalive_cnt: i32 = -1, min -1;
+        /// Idle seconds before the first keep-alive probe; -1 is 30.
+        TcpKeepaliveIdle { Common TCP_KEEPALIVE_IDLE = 0x3017 }
+            tcp_keepalive_idle: i32 = -1, min -1;
+        /// Seconds between keep-alive probes; -1 is 10.
+        TcpKeepaliveIntvl { Common TCP_KEEPALIVE_INTVL = 0x3018 }
+            tcp_keepalive_intvl: i32 = -1, min -1;
+        /// Milliseconds that sent data may stay unacknowledged; 0 leaves it to the system.
+        TcpMaxrt { Common TCP_MAXRT = 0x3025 } tcp_maxrt: i32 = 0, min 0;
+        /// Deliver the records that match no filter. Set it on both PUB and SUB.
+        InvertMatching { Common INVERT_MATCHING = 0x3020 } invert_matching: bool = false;
+        /// Stored, with no effect: there is no multicast transport.
+        Rate { Common RATE = 0x3003 } rate: i32 = 100, min 1;
+        /// Stored, with no effect.
+        RecoveryIvl { Common RECOVERY_IVL = 0x3004 } recovery_ivl: i32 = 10000, min 0;
+        /// Stored, with no effect.
+        MulticastHops { Common MULTICAST_HOPS = 0x3011 } multicast_hops: i32 = 1, min 1;
+        /// Stored, with no effect.
+        MulticastMaxtpdu { Common MULTICAST_MAXTPDU = 0x3026 } multicast_maxtpdu: i32 = 1500, min 1;
+        /// Path of this socket's PEM certificate chain.
+        TlsCert { Common TLS_CERT = 0x3028 } tls_cert: String, max 256;
+        /// Path of this socket's PEM private key.
+        TlsKey { Common TLS_KEY = 0x3029 } tls_key: String, max 256;
+        /// Path of the PEM certificates that peers are checked against.
+        TlsCa { Common TLS_CA = 0x302A } tls_ca: String, max 256;
+        /// Check the peer's certificate.
+        TlsVerify { Common TLS_VERIFY = 0x302B } tls_verify: bool = true;
+        /// Accept only clients with a certificate signed by ZLINK_OPT_TLS_CA.
+        TlsRequireClientCert { Common TLS_REQUIRE_CLIENT_CERT = 0x302C }
+            tls_require_client_cert: bool = false;
+        /// The name that the server's certificate must carry; empty is the endpoint's host.
+        TlsHostname { Common TLS_HOSTNAME = 0x302D } tls_hostname: String, max 256;
+        /// A client also trusts the system's root certificates.
+        TlsTrustSystem { Common TLS_TRUST_SYSTEM = 0x302E } tls_trust_system: bool = true;
+        /// The password of an encrypted ZLINK_OPT_TLS_KEY.
+        TlsPassword { Common TLS_PASSWORD = 0x302F } tls_password: String, max 256;
+        /// Poll for some microseconds before sleeping, which shortens round trips.
+        BusyPoll { Common BUSY_POLL = 0x3800 } busy_poll: bool = true;
+
+        /// A send to an unknown routing id fails; when off, the record is dropped.
+        Mandatory { Router MANDATORY = 0x3101 } mandatory: bool = true;
+        /// Open each connection with one empty record, which shows a ROUTER who is there.
+        Probe { Router PROBE = 0x3103, Dealer PROBE = 0x3201 } probe: bool = false;
+        /// The routing id by which this ROUTER knows the peer of its next zlink_connect.
+        ConnectRoutingId { Router CONNECT_ROUTING_ID = 0x3104 }
+            connect_routing_id: Vec<u8>, min 1, max 255, access WriteOnly;
+        /// Milliseconds allowed for a request whose own timeout is 0.
+        RequestTimeoutMs { Router REQUEST_TIMEOUT_MS = 0x3105, Dealer REQUEST_TIMEOUT_MS = 0x3202 }
+            request_timeout_ms: i32 = 5000, min 0;
+        /// The share of their records that peers should send here; 0 asks for none.
+        Weight { Router WEIGHT = 0x3106, Dealer WEIGHT = 0x3203 }
+            weight: i32 = 100, min 0, max 10000;
+
+        /// XPUB reports every subscribe, not only a filter's first. Turns VERBOSER off.
+        Verbose { Pub VERBOSE = 0x3301 } verbose: bool = false;
+        /// XPUB reports every subscribe and every unsubscribe. Sets VERBOSE to the same value.
+        Verboser { Pub VERBOSER = 0x3302 } verboser: bool = false;
+        /// Subscriptions take effect only when the program approves them.
+        Manual { Pub MANUAL = 0x3303 } manual: bool = false;
+        /// As MANUAL, and the next publish goes only to the peer of the last event received.
+        ManualLastValue { Pub MANUAL_LAST_VALUE = 0x3304 } manual_last_value: bool = false;
+        /// A full subscriber makes a publish wait or fail, so that no record is dropped.
+        Nodrop { Pub NODROP = 0x3305 } nodrop: bool = false;
+        /// Sent to each new subscriber, unless empty.
+        WelcomeMsg { Pub WELCOME_MSG = 0x3306 } welcome_msg: Vec<u8>;
+
+        /// In raw mode, report each connect and disconnect as an empty record. Set before bind.
+        Notify { Stream NOTIFY = 0x3501 } notify: bool = false, max 1;
+        /// How input is cut into records: a zlink_stream_recv_mode_t. Must be set before bind.
+        RecvMode { Stream RECV_MODE = 0x3502 } recv_mode: i32 = 0, min 1, max 2;
+    }
+
+    handled {
+        /// The socket's zlink_socket_type_t.
+        Type { Common TYPE = 0x3009 } i32, access ReadOnly;
+        /// ZLINK_POLLIN and ZLINK_POLLOUT as they stand now.
+        Events { Common EVENTS = 0x3008 } i32, access ReadOnly;
+        /// A descriptor for an event loop: readable exactly while a record or completion waits.
+        Fd { Common FD = 0x3007 } i32, access ReadOnly;
+        /// The endpoint last bound or connected, with wildcards filled in.
+        LastEndpoint { Common LAST_ENDPOINT = 0x3014 } String, access ReadOnly;
+        /// The number of distinct filters.
+        TopicsCount { Pub TOPICS_COUNT = 0x3307, Sub TOPICS_COUNT = 0x3400 } i32, access ReadOnly;
+        /// In manual mode, gives this filter to the peer of the last event received.
+        ApproveSubscribe { Pub APPROVE_SUBSCRIBE = 0x3308 } Vec<u8>, access WriteOnly;
+        /// In manual mode, takes this filter from the peer of the last event received.
+        RejectSubscribe { Pub REJECT_SUBSCRIBE = 0x3309 } Vec<u8>, access WriteOnly;
+    }
+}
