@@ -1,4 +1,11 @@
-//! The Rust core of libzlink.
+//! The Rust core of libzlink. `docs/architecture.md` explains the layers; each imports only
+//! those listed after it.
+
+pub mod protocol;
+pub mod transport;
+
+pub mod message;
 
 pub mod error;
 pub mod options;
+pub mod sys;

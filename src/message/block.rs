@@ -1,0 +1,233 @@
+//! Counted payload storage, recycled by size class.
+//!
+//! One `malloc` and `free` would take most of a small message's budget once more than a few are
+//! in flight. Each thread keeps the blocks that it frees; a thread that only frees passes them
+//! in bulk, through the depot, to one that only allocates.
+
+use std::cell::UnsafeCell;
+use std::mem;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, Ordering, fence};
+
+use parking_lot::Mutex;
+
+use crate::error;
+use crate::error::Result;
+
+/// Sizes step by 32 bytes up to here, then by quarters of a power of two.
+const FINE_MAX: usize = 256;
+const FINE_CLASSES: usize = FINE_MAX / 32;
+/// Beyond this, copying the payload dwarfs allocating it.
+const RECYCLED_MAX: usize = 2 << 20;
+const CLASSES: usize = FINE_CLASSES + 4 * (RECYCLED_MAX.ilog2() - FINE_MAX.ilog2()) as usize;
+/// A thread keeps enough of one class for a full queue's worth of reading ahead.
+const CLASS_KEEP: usize = 512 << 10;
+const CLASS_KEEP_BLOCKS: usize = 3;
+/// The most that a thread keeps of all classes together.
+const THREAD_KEEP: usize = 8 << 20;
+/// Larger blocks are not worth holding for another thread.
+const DEPOT_BLOCK_MAX: usize = 64 << 10;
+
+#[repr(C, align(16))]
+struct Header {
+    holders: AtomicU32,
+    capacity: usize,
+}
+
+/// The address of a header, which its payload follows. Copying it adds no holder.
+#[derive(Clone, Copy)]
+pub struct Block(NonNull<Header>);
+
+// SAFETY: the header is atomic or immutable, and `free` works from any thread.
+unsafe impl Send for Block {}
+
+/// The class of a non-zero size up to `RECYCLED_MAX`, and that class's capacity.
+#[inline]
+fn class_of(size: usize) -> (usize, usize) {
+    let last = size - 1;
+    if size <= FINE_MAX {
+        return (last / 32, (last | 31) + 1);
+    }
+    let shift = last.ilog2() - 2;
+    let quarter = last >> shift;
+    let doublings = (shift + 2 - FINE_MAX.ilog2()) as usize;
+    (FINE_CLASSES + 4 * doublings + (quarter & 3), (quarter + 1) << shift)
+}
+
+impl Block {
+    /// Room for `size` bytes, which is not 0, with one holder.
+    #[inline]
+    pub fn new(size: usize) -> Result<Self> {
+        if size > RECYCLED_MAX {
+            return Self::allocate(size);
+        }
+        let (class, capacity) = class_of(size);
+        match with_shelves(|shelves| shelves.take(class, capacity)).flatten() {
+            Some(block) => Ok(block),
+            None => Self::allocate(capacity),
+        }
+    }
+
+    #[inline(never)]
+    fn allocate(capacity: usize) -> Result<Self> {
+        let total = capacity.saturating_add(size_of::<Header>());
+        // SAFETY: `malloc` takes any size up to `isize::MAX`.
+        let memory = isize::try_from(total).ok().map(|_| unsafe { libc::malloc(total) });
+        let header = memory.and_then(|memory| NonNull::new(memory.cast::<Header>()));
+        let header = header.ok_or_else(|| error!(ENOMEM, "no memory for {capacity} bytes"))?;
+        // SAFETY: the allocation is fresh, holds a header, and `malloc` aligns to 16.
+        unsafe { header.write(Header { holders: AtomicU32::new(1), capacity }) };
+        Ok(Self(header))
+    }
+
+    /// # Safety
+    /// `data` came from [`Self::data`], and the caller is a holder while it uses the result.
+    #[inline]
+    pub unsafe fn of(data: NonNull<u8>) -> Self {
+        // SAFETY: `data` is one header past the start of the same allocation.
+        Self(unsafe { data.cast::<Header>().sub(1) })
+    }
+
+    #[inline]
+    pub fn data(self) -> NonNull<u8> {
+        // SAFETY: the payload follows the header in one allocation.
+        unsafe { self.0.add(1).cast() }
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: a `Block` is only used by a holder or by the shelf that owns it.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub fn holders(self) -> usize {
+        self.header().holders.load(Ordering::Acquire) as usize
+    }
+
+    #[inline]
+    pub fn share(self) {
+        self.header().holders.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// # Safety
+    /// The caller is a holder, and stops being one.
+    #[inline]
+    pub unsafe fn release(self) {
+        let Header { holders, capacity } = self.header();
+        // A sole holder needs no atomic write. Acquire pairs with the Release of those who left.
+        if holders.load(Ordering::Acquire) != 1 {
+            if holders.fetch_sub(1, Ordering::Release) != 1 {
+                return;
+            }
+            fence(Ordering::Acquire);
+            holders.store(1, Ordering::Relaxed);
+        }
+        let capacity = *capacity;
+        if capacity > RECYCLED_MAX || with_shelves(|shelves| shelves.put(self, capacity)).is_none()
+        {
+            // SAFETY: no holder is left, and no shelf took it.
+            unsafe { libc::free(self.0.as_ptr().cast()) };
+        }
+    }
+}
+
+/// Unused blocks of one class.
+#[derive(Default)]
+struct Shelf(Vec<Block>);
+
+impl Drop for Shelf {
+    fn drop(&mut self) {
+        for block in &self.0 {
+            // SAFETY: a shelf owns its blocks, which came from `malloc`.
+            unsafe { libc::free(block.0.as_ptr().cast()) };
+        }
+    }
+}
+
+/// Only ever tried, never waited for, so a fork cannot leave a child stuck on it.
+static DEPOT: [Mutex<Shelf>; CLASSES] = [const { Mutex::new(Shelf(Vec::new())) }; CLASSES];
+
+struct Shelves {
+    bytes: usize,
+    by_class: [Shelf; CLASSES],
+}
+
+thread_local! {
+    static SHELVES: UnsafeCell<Shelves> = const { UnsafeCell::new(Shelves::EMPTY) };
+}
+
+/// `None` while the thread exits.
+#[inline]
+fn with_shelves<R>(use_them: impl FnOnce(&mut Shelves) -> R) -> Option<R> {
+    // SAFETY: only this thread reaches the cell, and no method of `Shelves` comes back here.
+    SHELVES.try_with(|shelves| use_them(unsafe { &mut *shelves.get() })).ok()
+}
+
+impl Shelves {
+    const EMPTY: Self = Self { bytes: 0, by_class: [const { Shelf(Vec::new()) }; CLASSES] };
+
+    #[inline]
+    fn take(&mut self, class: usize, capacity: usize) -> Option<Block> {
+        if self.by_class[class].0.is_empty() {
+            self.restock(class, capacity);
+        }
+        let block = self.by_class[class].0.pop()?;
+        self.bytes -= capacity;
+        Some(block)
+    }
+
+    #[inline]
+    fn put(&mut self, block: Block, capacity: usize) {
+        let class = class_of(capacity).0;
+        let kept = self.by_class[class].0.len();
+        if kept * capacity >= CLASS_KEEP && kept >= CLASS_KEEP_BLOCKS || self.bytes > THREAD_KEEP {
+            self.make_room(class, capacity);
+        }
+        self.by_class[class].0.push(block);
+        self.bytes += capacity;
+    }
+
+    #[cold]
+    fn restock(&mut self, class: usize, capacity: usize) {
+        if let Some(mut depot) = DEPOT[class].try_lock() {
+            self.bytes += depot.0.len() * capacity;
+            mem::swap(&mut *depot, &mut self.by_class[class]);
+        }
+    }
+
+    #[cold]
+    fn make_room(&mut self, class: usize, capacity: usize) {
+        if self.bytes > THREAD_KEEP {
+            *self = Self::EMPTY;
+            return;
+        }
+        let shelf = &mut self.by_class[class];
+        let before = shelf.0.len();
+        match DEPOT[class].try_lock() {
+            Some(mut depot) if capacity <= DEPOT_BLOCK_MAX && depot.0.len() < 4 * before => {
+                depot.0.append(&mut shelf.0);
+            }
+            _ => drop(Shelf(shelf.0.split_off(before - before.div_ceil(4)))),
+        }
+        self.bytes -= (before - shelf.0.len()) * capacity;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_size_fits_a_class_that_maps_back_to_itself() {
+        for size in 1..=RECYCLED_MAX {
+            let (class, capacity) = class_of(size);
+            assert!(class < CLASSES && capacity >= size && capacity <= size + size / 4 + 31);
+            assert_eq!(class_of(capacity), (class, capacity));
+        }
+    }
+
+    #[test]
+    fn an_impossible_size_is_an_error() {
+        assert_eq!(Block::new(usize::MAX).err().map(|error| error.errno()), Some(libc::ENOMEM));
+    }
+}

@@ -1,0 +1,278 @@
+//! The 64-byte message, and records made of such parts.
+#![allow(unsafe_code)]
+
+mod block;
+mod filling;
+mod foreign;
+mod parts;
+mod record;
+mod routing_id;
+mod spares;
+
+pub use filling::Filling;
+pub use foreign::{FreeFn, free_functions_pending, run_free_functions};
+pub use parts::Parts;
+pub use record::{Exception, Extras, Head, Kind, MAX_PARTS, PART_CHARGE, RecordQueue};
+pub use routing_id::RoutingId;
+pub use spares::{Reusable, Spares};
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+use std::{fmt, slice};
+
+use crate::error::Result;
+use block::Block;
+use foreign::Foreign;
+
+/// The longest payload that sits inside the message. Programs can observe it.
+const INLINE_MAX: usize = 29;
+
+/// The high bytes of every valid tag, so that zeroed or stray memory is not taken for a message.
+const SEAL: u64 = 0x5a4c_4d53_47c3_9e00;
+const INLINE: u64 = SEAL;
+const BORROWED: u64 = SEAL | 1;
+const OWNED: u64 = SEAL | 2;
+const FOREIGN: u64 = SEAL | 3;
+
+/// One part of a record; in C, a `zlink_msg_t`. Cloning shares a payload that is not inline.
+#[repr(C)]
+pub struct Message {
+    body: Body,
+    len: usize,
+    /// Which field of `body` is live, and who frees it.
+    tag: u64,
+    _unused: MaybeUninit<[u64; 2]>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+union Body {
+    inline: MaybeUninit<[u8; 32]>,
+    outside: Outside,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Outside {
+    data: *mut u8,
+    /// Set for `FOREIGN` alone.
+    foreign: *const Foreign,
+}
+
+const _: () = assert!(size_of::<Message>() == 64 && align_of::<Message>() == 8);
+
+// SAFETY: a payload's holders are counted atomically, and the C contract lets a free function
+// run on any thread.
+unsafe impl Send for Message {}
+// SAFETY: a shared reference only reads the payload or adds a holder atomically.
+unsafe impl Sync for Message {}
+
+impl Message {
+    #[inline]
+    const fn from_body(tag: u64, body: Body, len: usize) -> Self {
+        Self { body, len, tag, _unused: MaybeUninit::uninit() }
+    }
+
+    #[inline]
+    fn outside(tag: u64, data: *mut u8, foreign: *const Foreign, len: usize) -> Self {
+        Self::from_body(tag, Body { outside: Outside { data, foreign } }, len)
+    }
+
+    #[inline]
+    pub const fn empty() -> Self {
+        Self::from_body(INLINE, Body { inline: MaybeUninit::uninit() }, 0)
+    }
+
+    /// A payload of unspecified bytes, for the caller to overwrite before anything reads it.
+    #[inline]
+    pub fn with_size(len: usize) -> Result<Self> {
+        if len <= INLINE_MAX {
+            return Ok(Self::from_body(INLINE, Body { inline: MaybeUninit::uninit() }, len));
+        }
+        Ok(Self::outside(OWNED, Block::new(len)?.data().as_ptr(), ptr::null(), len))
+    }
+
+    #[inline]
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let mut message = Self::with_size(bytes.len())?;
+        // SAFETY: the new payload is exactly this long, and nothing else points at it.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), message.data(), bytes.len()) };
+        Ok(message)
+    }
+
+    /// Wraps the program's own buffer. `free` runs once, after the last holder has gone.
+    ///
+    /// # Safety
+    /// `data` has `len` readable bytes until then (without `free`: while any holder lives), and
+    /// `free` may be called with `data` and `hint` from any thread.
+    pub unsafe fn wrap(
+        data: *mut c_void,
+        len: usize,
+        free: Option<FreeFn>,
+        hint: *mut c_void,
+    ) -> Self {
+        match free {
+            None => Self::outside(BORROWED, data.cast(), ptr::null(), len),
+            Some(free) => Self::outside(FOREIGN, data.cast(), Foreign::new(free, data, hint), len),
+        }
+    }
+
+    /// Whether the storage at `slot` holds a message.
+    ///
+    /// # Safety
+    /// `slot` points to 64 readable, aligned bytes.
+    #[inline]
+    pub unsafe fn is_valid(slot: *const Self) -> bool {
+        // SAFETY: the tag lies within those bytes, and any value is a `u64`.
+        unsafe { (&raw const (*slot).tag).read() & !3 == SEAL }
+    }
+
+    /// Drops the message at `slot` and marks the storage as holding none.
+    ///
+    /// # Safety
+    /// [`Self::is_valid`] holds for `slot`, and nothing else uses it.
+    #[inline]
+    pub unsafe fn close(slot: *mut Self) {
+        // SAFETY: the slot holds a message, which the cleared tag keeps from being used again.
+        unsafe {
+            slot.drop_in_place();
+            (&raw mut (*slot).tag).write(0);
+        }
+    }
+
+    /// Lets go of the payload and leaves the message empty.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.release();
+        (self.tag, self.len) = (INLINE, 0);
+    }
+
+    /// The payload's address, as C sees it: null only for a wrapped null buffer.
+    #[inline]
+    pub fn data(&mut self) -> *mut u8 {
+        if self.tag == INLINE {
+            return (&raw mut self.body).cast();
+        }
+        // SAFETY: every other tag makes `outside` the live field.
+        unsafe { self.body.outside.data }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// How many messages share this payload.
+    pub fn holders(&self) -> usize {
+        match self.storage() {
+            Storage::Uncounted => 1,
+            Storage::Owned(block) => block.holders(),
+            // SAFETY: this message is a holder, so the count is alive.
+            Storage::Foreign(foreign) => unsafe { Foreign::holders(foreign) },
+        }
+    }
+
+    #[inline]
+    fn storage(&self) -> Storage {
+        // SAFETY: these two tags make `outside` the live field, and `OWNED` data is a block's.
+        unsafe {
+            match self.tag {
+                OWNED => Storage::Owned(Block::of(NonNull::new_unchecked(self.body.outside.data))),
+                FOREIGN => Storage::Foreign(self.body.outside.foreign),
+                _ => Storage::Uncounted,
+            }
+        }
+    }
+
+    /// The caller overwrites the tag, or never uses the message again.
+    #[inline]
+    fn release(&mut self) {
+        // SAFETY: this message is one holder, and gives that up once.
+        unsafe {
+            match self.storage() {
+                Storage::Uncounted => {}
+                Storage::Owned(block) => block.release(),
+                Storage::Foreign(foreign) => Foreign::release(foreign),
+            }
+        }
+    }
+}
+
+enum Storage {
+    Uncounted,
+    Owned(Block),
+    Foreign(*const Foreign),
+}
+
+impl Deref for Message {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        let data = match self.tag {
+            INLINE => (&raw const self.body).cast(),
+            // A wrapped buffer of no bytes may be null, which a slice may not.
+            _ if self.len == 0 => return &[],
+            // SAFETY: every other tag makes `outside` the live field.
+            _ => unsafe { self.body.outside.data.cast_const() },
+        };
+        // SAFETY: each constructor gives `len` bytes that live as long as this holder.
+        unsafe { slice::from_raw_parts(data, self.len) }
+    }
+}
+
+/// # Panics
+/// If the payload is shared or is the program's own buffer.
+impl DerefMut for Message {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        assert!(self.tag == INLINE || self.tag == OWNED && self.holders() == 1);
+        // SAFETY: the payload is `len` bytes of ours, and this is its only holder.
+        unsafe { slice::from_raw_parts_mut(self.data(), self.len) }
+    }
+}
+
+impl Clone for Message {
+    #[inline]
+    fn clone(&self) -> Self {
+        match self.storage() {
+            Storage::Uncounted => {}
+            Storage::Owned(block) => block.share(),
+            // SAFETY: this message is a holder, so the count is alive.
+            Storage::Foreign(foreign) => unsafe { Foreign::share(foreign) },
+        }
+        Self::from_body(self.tag, self.body, self.len)
+    }
+}
+
+impl Drop for Message {
+    #[inline]
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+impl Default for Message {
+    #[inline]
+    fn default() -> Self {
+        Self::empty()
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "b\"{}\"", self.escape_ascii())
+    }
+}
+
+/// The payload bytes of a record.
+#[inline]
+pub fn payload_len(parts: &[Message]) -> usize {
+    parts.iter().fold(0, |sum, part| sum.saturating_add(part.len()))
+}

@@ -1,0 +1,101 @@
+//! A reply's parts, as an array that can be handed to C and taken back.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::{fmt, mem, slice};
+
+use super::Message;
+use super::block::Block;
+use crate::error::Result;
+
+/// An owned array of messages in recycled storage.
+pub struct Parts {
+    /// A block's payload, or dangling when `len` is 0.
+    first: NonNull<Message>,
+    len: usize,
+}
+
+// SAFETY: it owns its messages and its block, which are both `Send`.
+unsafe impl Send for Parts {}
+
+impl Parts {
+    /// An array of `len` messages, each from one call of `next`.
+    #[inline]
+    pub fn from_fn(len: usize, mut next: impl FnMut() -> Message) -> Result<Self> {
+        if len == 0 {
+            return Ok(Self::default());
+        }
+        let first = Block::new(len.saturating_mul(size_of::<Message>()))?.data().cast::<Message>();
+        for index in 0..len {
+            // SAFETY: the block has room for `len` messages, and is aligned to 16.
+            unsafe { first.add(index).write(next()) };
+        }
+        Ok(Self { first, len })
+    }
+
+    /// The array, null if empty, and its length.
+    #[inline]
+    pub fn into_raw(self) -> (*mut Message, usize) {
+        let first = if self.len == 0 { std::ptr::null_mut() } else { self.first.as_ptr() };
+        (first, mem::ManuallyDrop::new(self).len)
+    }
+
+    /// Closes the parts that C has left valid, and frees the array.
+    ///
+    /// # Safety
+    /// `first` came from [`Self::into_raw`] and is not used again; `len` is at most its length.
+    #[inline]
+    pub unsafe fn close_raw(first: *mut Message, len: usize) {
+        let Some(first) = NonNull::new(first) else { return };
+        // SAFETY: each slot lies in the array, whose block has the caller as its one holder.
+        unsafe {
+            for slot in (0..len).map(|index| first.add(index).as_ptr()) {
+                if Message::is_valid(slot) {
+                    slot.drop_in_place();
+                }
+            }
+            Block::of(first.cast()).release();
+        }
+    }
+}
+
+impl Default for Parts {
+    #[inline]
+    fn default() -> Self {
+        Self { first: NonNull::dangling(), len: 0 }
+    }
+}
+
+impl Deref for Parts {
+    type Target = [Message];
+
+    #[inline]
+    fn deref(&self) -> &[Message] {
+        // SAFETY: `from_fn` wrote `len` messages there.
+        unsafe { slice::from_raw_parts(self.first.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Parts {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [Message] {
+        // SAFETY: as above, and nothing else points at them.
+        unsafe { slice::from_raw_parts_mut(self.first.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Parts {
+    #[inline]
+    fn drop(&mut self) {
+        if self.len > 0 {
+            // SAFETY: this is what `into_raw` would give, and `self` ends here.
+            unsafe { Self::close_raw(self.first.as_ptr(), self.len) };
+        }
+    }
+}
+
+impl fmt::Debug for Parts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.deref().fmt(f)
+    }
+}

@@ -1,0 +1,171 @@
+//! Bytes to records and back, with no I/O and no clock.
+//!
+//! Every protocol yields the same records and events, so correlation, timeouts, limits,
+//! redialling and monitoring are written once, above this layer.
+
+mod outbox;
+
+pub use outbox::{BATCH_BYTES, Outbox};
+
+use crate::error::{Error, Result};
+use crate::message::{Exception, Filling, Head, Message, RecordQueue, RoutingId};
+use crate::options::SocketType;
+use crate::sys::Time;
+
+/// One end of one connection.
+pub trait Protocol: Send {
+    /// Writes whatever this end says first.
+    fn start(&mut self, _outbox: &mut Outbox) {}
+
+    /// Consumes `input`, committing records, until it has an event or has used every byte
+    /// (`Ok(None)`). It is also called with no input: after `start`, and after [`Self::filling`].
+    /// No record is committed before [`Event::Ready`]. Before it fails, it writes its farewell.
+    fn decode(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Event>, Fault>;
+
+    /// The payload that the very next bytes belong to, so that they can be read straight into it.
+    fn filling(&mut self) -> Option<&mut Filling> {
+        None
+    }
+
+    /// The peer has closed. Fails if that cuts something short.
+    fn finish(&mut self, io: &mut Io<'_>) -> Result<(), Fault>;
+
+    /// Appends one record, or fails having written nothing. The caller commits it.
+    fn encode(&mut self, head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()>;
+
+    /// Appends a control, if this protocol can express it.
+    fn control(&mut self, _control: Control, _outbox: &mut Outbox) {}
+
+    /// The request with this sequence will get no reply.
+    fn abandon(&mut self, _sequence: u64) {}
+
+    /// Writes a farewell for a failure that the link found.
+    fn refuse(&mut self, _refusal: Refusal, _outbox: &mut Outbox) {}
+
+    /// When [`Self::tick`] is next due. Asked after [`Event::Ready`] and after each tick.
+    fn deadline(&self) -> Time {
+        Time::NEVER
+    }
+
+    fn tick(&mut self, _io: &mut Io<'_>) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// What a protocol may touch while it reads.
+pub struct Io<'a> {
+    /// Records that keep their order and count against the receive limit.
+    pub inbox: &'a mut RecordQueue,
+    /// Replies that need not wait behind `inbox`.
+    pub replies: &'a mut RecordQueue,
+    pub outbox: &'a mut Outbox,
+    /// The cost at which `inbox` is full. The link stops reading there, unless the greeting
+    /// says `reads_when_full`.
+    pub inbox_limit: usize,
+    pub now: Time,
+    pub last_write: Time,
+    /// Requests that the protocol answered or dropped by itself for lack of room. It adds to this.
+    pub turned_away: u64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The dialling end of lane 0 has learnt that this peer needs lane 1 too.
+    SecondLane,
+    /// The peer's side of the handshake is valid, and ours is in the outbox.
+    Ready(Box<Greeting>),
+    Control(Control),
+}
+
+/// What the handshake established.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Greeting {
+    /// Empty if the peer announced none.
+    pub routing_id: RoutingId,
+    /// What the peer is, or acts as: one that takes requests is a ROUTER.
+    pub peer_type: SocketType,
+    /// The peer's limit on a record, if it announced one; 0 means that it has none.
+    pub max_record: Option<u64>,
+    /// How many connections make up this peer, and which of them this is.
+    pub lane_count: u8,
+    pub lane: u8,
+    /// The bits of a request's sequence that the wire has room for.
+    pub sequence_mask: u64,
+    /// The protocol copes with a full inbox by itself, so the link keeps reading.
+    pub reads_when_full: bool,
+    /// A name that the peer gave for itself. Nothing has verified it.
+    pub user: String,
+}
+
+impl Greeting {
+    /// A peer of one connection that announced nothing.
+    pub fn of(peer_type: SocketType) -> Self {
+        Self {
+            routing_id: RoutingId::default(),
+            peer_type,
+            max_record: None,
+            lane_count: 1,
+            lane: 0,
+            sequence_mask: u64::MAX,
+            reads_when_full: false,
+            user: String::new(),
+        }
+    }
+}
+
+/// A notice between sockets that the program never receives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    Weight(u16),
+    Flow { paused: bool, epoch: u64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The handshake, or the second lane, took too long.
+    Timeout,
+    /// The lanes do not make up one peer.
+    Lanes,
+}
+
+/// Why a connection cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault(pub Box<FaultDetail>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FaultDetail {
+    /// `EPROTO` when the peer is to blame. Any text from the peer is already escaped.
+    pub error: Error,
+    pub step: Step,
+    /// The peer's own explanation, which every pending request completes with.
+    pub exception: Option<Exception>,
+}
+
+/// Which part of the conversation was malformed, as monitors tell them apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Hello,
+    Ready,
+    Other,
+}
+
+impl Fault {
+    #[cold]
+    pub fn at(step: Step, error: Error) -> Self {
+        Self(Box::new(FaultDetail { error, step, exception: None }))
+    }
+}
+
+impl From<Error> for Fault {
+    #[cold]
+    fn from(error: Error) -> Self {
+        Self::at(Step::Other, error)
+    }
+}
+
+/// Which end of which connection a protocol is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Dialler { lane: u8 },
+    Acceptor,
+}

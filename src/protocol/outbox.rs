@@ -1,0 +1,238 @@
+//! Encoded bytes on their way to one connection.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::mem;
+use std::thread::LocalKey;
+
+use crate::message::{Message, Reusable, Spares};
+
+/// A batch of about this size goes out without waiting for more: large enough to make the system
+/// call's cost small, and small enough to stay in the cache.
+pub const BATCH_BYTES: usize = 128 << 10;
+/// From this size a payload is written from its own storage; below it a copy is cheaper.
+const SPLICE_MIN: usize = 8 << 10;
+
+/// One batch: small pieces copied end to end, with large payloads spliced in by reference.
+#[derive(Default)]
+struct Batch {
+    bytes: Vec<u8>,
+    /// Each payload follows this many of `bytes`.
+    splices: Vec<(usize, Message)>,
+    spliced_len: usize,
+    /// Of the records that end in this batch.
+    cost: usize,
+    records: usize,
+}
+
+impl Batch {
+    #[inline]
+    fn len(&self) -> usize {
+        self.bytes.len() + self.spliced_len
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        let mut from = 0;
+        let last = self.splices.last().map_or(0, |(at, _)| *at);
+        let spliced = self.splices.iter().flat_map(move |(at, payload)| {
+            [&self.bytes[mem::replace(&mut from, *at)..*at], &payload[..]]
+        });
+        spliced.chain([&self.bytes[last..]])
+    }
+
+    fn clear(&mut self) {
+        self.bytes.clear();
+        self.splices.clear();
+        (self.spliced_len, self.cost, self.records) = (0, 0, 0);
+    }
+}
+
+impl Reusable for Batch {
+    fn spares() -> &'static LocalKey<RefCell<Spares<Self>>> {
+        thread_local!(static SPARES: RefCell<Spares<Batch>> = const { Spares::new() });
+        &SPARES
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.bytes.capacity() + self.splices.capacity() * size_of::<(usize, Message)>()
+    }
+}
+
+/// A protocol appends to it and the link writes it out. Empty, it holds no memory.
+#[derive(Default)]
+pub struct Outbox {
+    sealed: VecDeque<Batch>,
+    open: Batch,
+    sealed_len: usize,
+    /// How much of the oldest batch has been written.
+    written: usize,
+    cost: usize,
+    records: usize,
+}
+
+impl Outbox {
+    /// Appends a copy of a few bytes, such as a header.
+    #[inline]
+    pub fn put(&mut self, bytes: &[u8]) {
+        if self.open.bytes.capacity() - self.open.bytes.len() < bytes.len() {
+            self.make_room(bytes.len());
+        }
+        self.open.bytes.extend_from_slice(bytes);
+    }
+
+    /// Appends a payload, sharing a large one in place of copying it.
+    #[inline]
+    pub fn put_part(&mut self, part: &Message) {
+        if part.len() < SPLICE_MIN { self.put(part) } else { self.splice(part) }
+    }
+
+    fn splice(&mut self, part: &Message) {
+        self.make_room(0);
+        self.open.splices.push((self.open.bytes.len(), part.clone()));
+        self.open.spliced_len += part.len();
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, extra: usize) {
+        // Keeps a record of very many parts from growing one batch without end.
+        if self.open.bytes.len() >= 2 * BATCH_BYTES {
+            self.seal();
+        }
+        if self.open.heap_bytes() == 0 {
+            self.open = Batch { cost: self.open.cost, records: self.open.records, ..Batch::reuse() };
+        }
+        self.open.bytes.reserve(extra);
+    }
+
+    /// Appends the unwritten contents of `encoded`, so that many connections share one encoding.
+    #[inline]
+    pub fn put_all(&mut self, encoded: &Self) {
+        for batch in encoded.batches() {
+            let mut from = 0;
+            for (at, payload) in &batch.splices {
+                self.put(&batch.bytes[mem::replace(&mut from, *at)..*at]);
+                self.splice(payload);
+            }
+            self.put(&batch.bytes[from..]);
+        }
+    }
+
+    /// Ends a record, which counts for `cost` until its batch has been written.
+    #[inline]
+    pub fn commit(&mut self, cost: usize) {
+        self.open.cost += cost;
+        self.open.records += 1;
+        self.cost += cost;
+        self.records += 1;
+        if self.open.len() >= BATCH_BYTES {
+            self.seal();
+        }
+    }
+
+    #[inline(never)]
+    fn seal(&mut self) {
+        self.sealed_len += self.open.len();
+        self.sealed.push_back(mem::take(&mut self.open));
+    }
+
+    /// Bytes not yet written.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.sealed_len + self.open.len() - self.written
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The cost of the records that are not yet wholly written.
+    #[inline]
+    pub fn cost(&self) -> usize {
+        self.cost
+    }
+
+    pub fn records(&self) -> usize {
+        self.records
+    }
+
+    #[inline]
+    fn batches(&self) -> impl Iterator<Item = &Batch> {
+        self.sealed.iter().chain([&self.open])
+    }
+
+    /// The unwritten bytes in order, as pieces that are not empty.
+    pub fn pieces(&self) -> impl Iterator<Item = IoSlice<'_>> {
+        let mut skip = self.written;
+        self.batches().flat_map(Batch::pieces).filter_map(move |piece| {
+            let skipped = skip.min(piece.len());
+            skip -= skipped;
+            (skipped < piece.len()).then(|| IoSlice::new(&piece[skipped..]))
+        })
+    }
+
+    /// Notes that the next `count` bytes have been written.
+    pub fn advance(&mut self, count: usize) {
+        self.written += count;
+        while self.written >= self.sealed.front().unwrap_or(&self.open).len() {
+            let sealed = self.sealed.pop_front();
+            let was_last = sealed.is_none();
+            self.sealed_len -= sealed.as_ref().map_or(0, Batch::len);
+            let mut batch = sealed.unwrap_or_else(|| mem::take(&mut self.open));
+            self.written -= batch.len();
+            self.cost -= batch.cost;
+            self.records -= batch.records;
+            batch.clear();
+            batch.retire();
+            if was_last {
+                break;
+            }
+        }
+    }
+
+    /// Empties it but keeps its storage, for an outbox that is only ever a source for `put_all`.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.sealed.clear();
+        self.open.clear();
+        (self.sealed_len, self.written, self.cost, self.records) = (0, 0, 0, 0);
+    }
+
+    /// Takes the unwritten bytes, as a transport with unlimited room would.
+    pub fn take_bytes(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.len());
+        self.pieces().for_each(|piece| bytes.extend_from_slice(&piece));
+        self.advance(bytes.len());
+        bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_leave_in_order_and_the_cost_returns_to_zero_however_writes_are_cut() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let (mut outbox, mut offered, mut written) = (Outbox::default(), Vec::new(), Vec::new());
+        for round in 0..400 {
+            let len = random.usize(..if round % 3 == 0 { 40_000 } else { 200 });
+            let part = Message::copy_of(&vec![random.u8(..); len]).unwrap();
+            let mut encoded = Outbox::default();
+            encoded.put(b"head");
+            encoded.put_part(&part);
+            outbox.put_all(&encoded);
+            outbox.commit(len + 64);
+            offered.extend([&b"head"[..], &part].concat());
+            if random.u8(..16) == 0 {
+                let count = random.usize(..=outbox.len());
+                written.extend(outbox.pieces().flat_map(|piece| piece.to_vec()).take(count));
+                outbox.advance(count);
+            }
+        }
+        written.extend(outbox.take_bytes());
+        assert!(written == offered);
+        assert_eq!((outbox.len(), outbox.cost(), outbox.records()), (0, 0, 0));
+    }
+}

@@ -1,0 +1,13 @@
+//! Everything that is particular to the operating system, behind safe functions.
+#![allow(unsafe_code)]
+
+mod clock;
+
+pub use clock::{Alarm, Time};
+
+use std::io;
+
+/// Turns the C convention of -1 and errno into a result.
+fn checked(status: libc::c_int) -> io::Result<libc::c_int> {
+    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }
+}
