@@ -1,0 +1,61 @@
+//! What the link needs of a connection, whatever layers it is made of.
+
+use std::io::{self, IoSlice, IoSliceMut};
+
+use socket2::Socket;
+
+/// A non-blocking byte stream: a kernel socket, or a layer over another stream.
+///
+/// `WouldBlock` from any method means that the kernel socket said so, and that a readiness edge
+/// will follow. A layer's own failures are a [`crate::error::Error`] inside the `io::Error`.
+pub trait Stream: Send {
+    /// Advances connecting and the layers' handshakes; `Ok` once bytes can flow. It is called on
+    /// every readiness edge until then.
+    fn open(&mut self) -> io::Result<()>;
+
+    /// The step that `open` is at, or failed in.
+    fn stage(&self) -> Stage;
+
+    /// Fills `into` in order. A layer may leave an answer of its own for [`Self::flush`].
+    fn read(&mut self, into: &mut [IoSliceMut<'_>]) -> io::Result<Received>;
+
+    /// Accepts at least one byte of `pieces`, or would block.
+    fn write(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize>;
+
+    /// Passes to the kernel whatever the layers hold. It costs nothing if they hold nothing.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Queues the layers' goodbyes for [`Self::flush`]. Nothing is written after it.
+    fn farewell(&mut self) {}
+
+    /// The kernel socket at the bottom.
+    fn socket(&self) -> &Socket;
+
+    /// Adds what this stream and those under it know about the peer.
+    fn describe(&self, facts: &mut StreamFacts);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Received {
+    /// 0 at the end of the stream.
+    pub len: usize,
+    /// Neither the kernel nor a layer held more, so another read would only block.
+    pub drained: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Transport,
+    Tls,
+    WebSocket,
+    Open,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct StreamFacts {
+    /// Both ends as endpoint strings. They stay available after the connection has failed.
+    pub local: String,
+    pub remote: String,
+}
