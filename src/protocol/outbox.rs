@@ -100,7 +100,8 @@ impl Outbox {
             self.seal();
         }
         if self.open.heap_bytes() == 0 {
-            self.open = Batch { cost: self.open.cost, records: self.open.records, ..Batch::reuse() };
+            self.open =
+                Batch { cost: self.open.cost, records: self.open.records, ..Batch::reuse() };
         }
         self.open.bytes.reserve(extra);
     }
