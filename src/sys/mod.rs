@@ -2,8 +2,10 @@
 #![allow(unsafe_code)]
 
 mod clock;
+mod net;
 
 pub use clock::{Alarm, Time};
+pub use net::{effective_user, unacknowledged};
 
 use std::io;
 

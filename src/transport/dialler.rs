@@ -1,0 +1,108 @@
+//! A connected endpoint: where it leads, and one attempt to get there.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use socket2::SockAddr;
+
+use super::endpoint::{Address, Place};
+use super::listener::bind_address;
+use super::plain::Plain;
+use super::{Endpoint, Stream, tuning};
+use crate::error;
+use crate::error::Result;
+use crate::options::Options;
+
+pub struct Dialler {
+    endpoint: Arc<Endpoint>,
+    ipv6: bool,
+    /// `None` if finding them takes a lookup.
+    known: Option<Vec<Target>>,
+}
+
+/// One address to try.
+#[derive(Clone, Debug)]
+pub struct Target {
+    address: SockAddr,
+    source: Option<SocketAddr>,
+}
+
+/// The addresses to try, in order; never none.
+pub enum Targets {
+    Known(Vec<Target>),
+    /// It blocks, so it must run off the reactor.
+    Lookup(Box<dyn FnOnce() -> Result<Vec<Target>> + Send>),
+}
+
+impl Dialler {
+    pub fn new(endpoint: &Endpoint, options: &Options) -> Result<Self> {
+        Self::prepare(endpoint, options)
+            .map_err(|failure| failure.during(format_args!("cannot connect to {}", endpoint.text)))
+    }
+
+    fn prepare(endpoint: &Endpoint, options: &Options) -> Result<Self> {
+        let mut needs_lookup = false;
+        if let Address::Ip { place, source } = &endpoint.address {
+            for place in source.iter().chain([place]) {
+                place.check_family(options.ipv6)?;
+                needs_lookup |= place.is_named();
+            }
+        }
+        let known = if needs_lookup { None } else { Some(find(endpoint, options.ipv6)?) };
+        Ok(Self { endpoint: Arc::new(endpoint.clone()), ipv6: options.ipv6, known })
+    }
+
+    pub fn targets(&self) -> Targets {
+        if let Some(known) = &self.known {
+            return Targets::Known(known.clone());
+        }
+        let (endpoint, ipv6) = (self.endpoint.clone(), self.ipv6);
+        Targets::Lookup(Box::new(move || find(&endpoint, ipv6)))
+    }
+
+    /// Starts connecting. A failure comes from here if the kernel knows it at once, and
+    /// otherwise from [`Stream::open`].
+    pub fn dial(&self, target: &Target, options: &Options) -> Result<Box<dyn Stream>> {
+        let socket = match target.source {
+            Some(source) => bind_address(source, options)
+                .map_err(|failure| failure.during(format_args!("cannot dial from {source}")))?,
+            None => tuning::new_socket(target.address.domain(), options)?,
+        };
+        if let Err(failure) = socket.connect(&target.address) {
+            match failure.raw_os_error() {
+                Some(libc::EINPROGRESS | libc::EINTR) => {}
+                Some(libc::EAGAIN) if target.address.is_unix() => {
+                    return Err(error!(ECONNREFUSED, "the listener's queue is full"));
+                }
+                _ => return Err(failure.into()),
+            }
+        }
+        Ok(Box::new(Plain::dialled(socket, self.endpoint.clone(), target.address.as_socket())))
+    }
+}
+
+fn find(endpoint: &Endpoint, ipv6: bool) -> Result<Vec<Target>> {
+    match &endpoint.address {
+        Address::Inproc(_) => Err(error!(EINVAL, "inproc has no dialler")),
+        Address::Ipc(name) => Ok(vec![Target { address: name.address()?, source: None }]),
+        Address::Ip { place, source: None } => {
+            let target = |address: SocketAddr| Target { address: address.into(), source: None };
+            Ok(place.addresses(ipv6)?.into_iter().map(target).collect())
+        }
+        Address::Ip { place, source: Some(source) } => find_from(source, place, ipv6),
+    }
+}
+
+/// Pairs each address of `place` with a source address of its family.
+fn find_from(source: &Place, place: &Place, ipv6: bool) -> Result<Vec<Target>> {
+    let sources = source.local_addresses(ipv6)?;
+    let target = |address: SocketAddr| {
+        let source = sources.iter().find(|source| source.is_ipv4() == address.is_ipv4())?;
+        Some(Target { address: address.into(), source: Some(*source) })
+    };
+    let targets: Vec<_> = place.addresses(ipv6)?.into_iter().filter_map(target).collect();
+    if targets.is_empty() {
+        return Err(error!(EINVAL, "the source and the destination differ in IP version"));
+    }
+    Ok(targets)
+}

@@ -1,0 +1,177 @@
+//! Endpoint strings, taken apart. Nothing here touches the network or the file system.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+use super::ipc;
+use crate::error;
+use crate::error::Result;
+
+/// The protocol that a scheme names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wire {
+    Zmp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    Bind,
+    Connect,
+}
+
+/// What carries a scheme's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Carrier {
+    Inproc,
+    Ipc,
+    Tcp,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Scheme {
+    pub name: &'static str,
+    pub wire: Wire,
+    pub carrier: Carrier,
+}
+
+const fn scheme(name: &'static str, wire: Wire, carrier: Carrier) -> Scheme {
+    Scheme { name, wire, carrier }
+}
+
+static SCHEMES: &[Scheme] = &[
+    scheme("inproc", Wire::Zmp, Carrier::Inproc),
+    scheme("ipc", Wire::Zmp, Carrier::Ipc),
+    scheme("tcp", Wire::Zmp, Carrier::Tcp),
+];
+
+/// Whether this build has the scheme called `name`.
+pub fn has_scheme(name: &str) -> bool {
+    SCHEMES.iter().any(|scheme| scheme.name == name)
+}
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    /// As the program wrote it.
+    pub text: String,
+    pub wire: Wire,
+    pub(super) scheme: &'static Scheme,
+    pub(super) address: Address,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Address {
+    Inproc(String),
+    Ipc(ipc::Name),
+    Ip { place: Place, source: Option<Place> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Place {
+    pub host: Host,
+    /// 0 lets the system choose.
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Host {
+    Any,
+    Ip(IpAddr),
+    /// A DNS name, an interface, or an IPv6 address with a zone.
+    Name(String),
+}
+
+impl Endpoint {
+    pub fn parse(text: &str, usage: Usage) -> Result<Self> {
+        Self::take_apart(text, usage).map_err(|e| e.during(format_args!("endpoint {text:?}")))
+    }
+
+    fn take_apart(text: &str, usage: Usage) -> Result<Self> {
+        let (name, rest) = text
+            .split_once("://")
+            .filter(|(name, rest)| !name.is_empty() && !rest.is_empty())
+            .ok_or_else(|| error!(EINVAL, "expected scheme://address, as in tcp://host:5555"))?;
+        let scheme = SCHEMES.iter().find(|scheme| scheme.name == name).ok_or_else(|| {
+            let known: Vec<_> = SCHEMES.iter().map(|scheme| scheme.name).collect();
+            error!(EPROTONOSUPPORT, "the scheme is not one of {}", known.join(", "))
+        })?;
+        let address = match scheme.carrier {
+            Carrier::Inproc => Address::Inproc(rest.to_owned()),
+            Carrier::Ipc => Address::Ipc(ipc::Name::parse(rest, usage)?),
+            Carrier::Tcp => ip_address(rest, usage)?,
+        };
+        Ok(Self { text: text.to_owned(), wire: scheme.wire, scheme, address })
+    }
+
+    pub fn inproc_name(&self) -> Option<&str> {
+        match &self.address {
+            Address::Inproc(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// An endpoint like this one at another IP address.
+    pub(super) fn text_at(&self, mut address: SocketAddr) -> String {
+        // A dual-stack listener sees IPv4 peers in IPv6 form.
+        address.set_ip(address.ip().to_canonical());
+        format!("{}://{address}", self.scheme.name)
+    }
+}
+
+fn ip_address(text: &str, usage: Usage) -> Result<Address> {
+    let (source, text) = match (text.split_once(';'), usage) {
+        (None, _) => (None, text),
+        (Some((source, text)), Usage::Connect) => (Some(Place::parse(source)?), text),
+        (Some(_), Usage::Bind) => return Err(error!(EINVAL, "a bind takes no source address")),
+    };
+    let place = Place::parse(text)?;
+    if usage == Usage::Connect && (place.host == Host::Any || place.port == 0) {
+        return Err(error!(EINVAL, "a connect needs a host and a port, not a wildcard"));
+    }
+    Ok(Address::Ip { place, source })
+}
+
+impl Place {
+    fn parse(text: &str) -> Result<Self> {
+        let (host, port) = text
+            .rsplit_once(':')
+            .filter(|_| !text.ends_with(']'))
+            .ok_or_else(|| error!(EINVAL, "the port is missing"))?;
+        let port = match port {
+            "*" => 0,
+            _ => port
+                .parse()
+                .ok()
+                .filter(|_| !port.starts_with('+'))
+                .ok_or_else(|| error!(EINVAL, "the port must be a number up to 65535"))?,
+        };
+        Ok(Self { host: Host::parse(host)?, port })
+    }
+}
+
+impl Host {
+    fn parse(text: &str) -> Result<Self> {
+        if let Some(inner) = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            return match inner.split_once('%') {
+                None => inner.parse().ok().map(|ip| Self::Ip(IpAddr::V6(ip))),
+                Some((ip, zone)) => (ip.parse::<Ipv6Addr>().is_ok() && is_name(zone))
+                    .then(|| Self::Name(inner.to_owned())),
+            }
+            .ok_or_else(|| error!(EINVAL, "the brackets do not hold an IPv6 address"));
+        }
+        if text == "*" {
+            Ok(Self::Any)
+        } else if let Ok(ip) = text.parse() {
+            Ok(Self::Ip(IpAddr::V4(ip)))
+        } else if text.parse::<Ipv6Addr>().is_ok() {
+            Err(error!(EINVAL, "an IPv6 address goes in brackets"))
+        } else if is_name(text) && text.contains(|c: char| c.is_ascii_alphabetic()) {
+            Ok(Self::Name(text.to_owned()))
+        } else {
+            Err(error!(EINVAL, "the host is neither an address nor a name"))
+        }
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    (1..=254).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+}

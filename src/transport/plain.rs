@@ -1,0 +1,105 @@
+//! The kernel's own byte stream, TCP or Unix: the bottom of every stack of layers.
+
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use socket2::Socket;
+
+use super::{Endpoint, Received, Stage, Stream, StreamFacts};
+
+/// The kernel refuses a longer list of buffers.
+const MAX_PIECES: usize = libc::UIO_MAXIOV as usize;
+
+pub(super) struct Plain {
+    socket: Socket,
+    endpoint: Arc<Endpoint>,
+    /// `None` for ipc. The kernel forgets it when the connection fails.
+    remote: Option<SocketAddr>,
+    connecting: bool,
+}
+
+impl Plain {
+    pub fn accepted(socket: Socket, endpoint: Arc<Endpoint>, remote: Option<SocketAddr>) -> Self {
+        Self { socket, endpoint, remote, connecting: false }
+    }
+
+    pub fn dialled(socket: Socket, endpoint: Arc<Endpoint>, remote: Option<SocketAddr>) -> Self {
+        Self { socket, endpoint, remote, connecting: true }
+    }
+
+    fn local(&self) -> Option<SocketAddr> {
+        self.socket.local_addr().ok()?.as_socket()
+    }
+
+    fn finish_connecting(&self) -> io::Result<()> {
+        if let Some(failure) = self.socket.take_error()? {
+            return Err(failure);
+        }
+        let peer = self.socket.peer_addr().map_err(|failure| match failure.kind() {
+            ErrorKind::NotConnected => ErrorKind::WouldBlock.into(),
+            _ => failure,
+        })?;
+        // Dialling an unused local port can pick that very port as the source, and meet itself.
+        if peer.as_socket().is_some_and(|peer| self.local() == Some(peer)) {
+            // A reset leaves no TIME_WAIT in the way of the server that the port is meant for.
+            self.socket.set_linger(Some(Duration::ZERO))?;
+            return Err(io::Error::from_raw_os_error(libc::ECONNREFUSED));
+        }
+        Ok(())
+    }
+}
+
+impl Stream for Plain {
+    fn open(&mut self) -> io::Result<()> {
+        if self.connecting {
+            self.finish_connecting()?;
+            self.connecting = false;
+        }
+        Ok(())
+    }
+
+    fn stage(&self) -> Stage {
+        if self.connecting { Stage::Transport } else { Stage::Open }
+    }
+
+    fn read(&mut self, into: &mut [IoSliceMut<'_>]) -> io::Result<Received> {
+        let room: usize = into.iter().map(|buffer| buffer.len()).sum();
+        let len = uninterrupted(|| match into {
+            [only] => self.socket.read(only),
+            _ => self.socket.read_vectored(into),
+        })?;
+        Ok(Received { len, drained: len < room })
+    }
+
+    fn write(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        let pieces = &pieces[..pieces.len().min(MAX_PIECES)];
+        // Without MSG_NOSIGNAL, writing to a peer that has gone kills the host process.
+        uninterrupted(|| match pieces {
+            [only] => self.socket.send_with_flags(only, libc::MSG_NOSIGNAL),
+            _ => self.socket.send_vectored_with_flags(pieces, libc::MSG_NOSIGNAL),
+        })
+    }
+
+    fn socket(&self) -> &Socket {
+        &self.socket
+    }
+
+    fn describe(&self, facts: &mut StreamFacts) {
+        let text = |address: Option<SocketAddr>| {
+            address.map_or_else(|| self.endpoint.text.clone(), |at| self.endpoint.text_at(at))
+        };
+        facts.local = text(self.local());
+        facts.remote = text(self.remote);
+    }
+}
+
+pub(super) fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(failure) if failure.kind() == ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Hosts to IP addresses. A name may block for as long as the system's resolver takes.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, ToSocketAddrs};
+
+use super::endpoint::{Host, Place};
+use crate::error;
+use crate::error::{Error, Result, errno};
+
+impl Place {
+    pub(super) fn is_named(&self) -> bool {
+        matches!(self.host, Host::Name(_))
+    }
+
+    /// Refuses an IPv6 literal unless the socket allows IPv6.
+    pub(super) fn check_family(&self, ipv6: bool) -> Result<()> {
+        match self.host {
+            Host::Ip(IpAddr::V6(_)) if !ipv6 => {
+                Err(error!(EINVAL, "an IPv6 address needs ZLINK_OPT_IPV6"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The addresses to try, in the system's order of preference; never none.
+    pub(super) fn addresses(&self, ipv6: bool) -> Result<Vec<SocketAddr>> {
+        let at = |ip: IpAddr| SocketAddr::new(ip, self.port);
+        match &self.host {
+            Host::Any if ipv6 => {
+                Ok(vec![at(Ipv6Addr::UNSPECIFIED.into()), at(Ipv4Addr::UNSPECIFIED.into())])
+            }
+            Host::Any => Ok(vec![at(Ipv4Addr::UNSPECIFIED.into())]),
+            Host::Ip(ip) => Ok(vec![at(*ip)]),
+            Host::Name(name) => {
+                let found = (name.as_str(), self.port)
+                    .to_socket_addrs()
+                    .map_err(|cause| error!(EHOSTUNREACH, "cannot resolve {name}: {cause}"))?;
+                allowed(name, found, ipv6)
+            }
+        }
+    }
+
+    /// As [`Self::addresses`] for our own end, where a name may be an interface's.
+    pub(super) fn local_addresses(&self, ipv6: bool) -> Result<Vec<SocketAddr>> {
+        let Host::Name(name) = &self.host else { return self.addresses(ipv6) };
+        let of_interface = interface_addresses(name, self.port);
+        let found = if of_interface.is_empty() {
+            self.addresses(ipv6)
+        } else {
+            allowed(name, of_interface, ipv6)
+        };
+        let mut found = found.map_err(|e| Error::new(errno::EADDRNOTAVAIL, e.into_text()))?;
+        // Every client can reach IPv4; only those that ask for it reach IPv6.
+        found.sort_by_key(SocketAddr::is_ipv6);
+        Ok(found)
+    }
+}
+
+fn allowed(
+    name: &str,
+    found: impl IntoIterator<Item = SocketAddr>,
+    ipv6: bool,
+) -> Result<Vec<SocketAddr>> {
+    let allowed: Vec<_> = found.into_iter().filter(|address| ipv6 || address.is_ipv4()).collect();
+    if allowed.is_empty() {
+        return Err(error!(EHOSTUNREACH, "{name} has no IPv4 address and ZLINK_OPT_IPV6 is off"));
+    }
+    Ok(allowed)
+}
+
+/// A sandbox may forbid listing interfaces, and a DNS name must still work there.
+fn interface_addresses(name: &str, port: u16) -> Vec<SocketAddr> {
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    let named = interfaces.iter().filter(|interface| interface.name == name);
+    named
+        .map(|interface| match (interface.ip(), interface.index) {
+            (IpAddr::V6(ip), Some(zone)) if ip.is_unicast_link_local() => {
+                SocketAddrV6::new(ip, port, 0, zone).into()
+            }
+            (ip, _) => SocketAddr::new(ip, port),
+        })
+        .collect()
+}

@@ -1,0 +1,86 @@
+//! Kernel sockets made to a zlink socket's options.
+
+use std::io;
+use std::time::Duration;
+
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+
+use crate::error::{Error, Result};
+use crate::options::Options;
+
+/// One keep-alive setting: our default, and the most that the kernel accepts.
+struct Setting {
+    default: u32,
+    max: u32,
+}
+
+// Together these notice a vanished peer within a minute.
+const IDLE_SECONDS: Setting = Setting { default: 30, max: 32767 };
+const INTERVAL_SECONDS: Setting = Setting { default: 10, max: 32767 };
+const PROBES: Setting = Setting { default: 3, max: 127 };
+
+impl Setting {
+    fn of(&self, option: i32) -> u32 {
+        u32::try_from(option).map_or(self.default, |value| value.clamp(1, self.max))
+    }
+}
+
+/// A non-blocking, close-on-exec stream socket. The TCP connections that it accepts inherit
+/// every setting.
+pub(super) fn new_socket(domain: Domain, options: &Options) -> Result<Socket> {
+    let socket = Socket::new(domain, Type::STREAM.nonblocking(), None)?;
+    size_buffers(&socket, options)?;
+    if domain != Domain::UNIX {
+        tune_ip(&socket, domain, options)?;
+        tune_tcp(&socket, options)?;
+    }
+    Ok(socket)
+}
+
+pub(super) fn size_buffers(socket: &Socket, options: &Options) -> io::Result<()> {
+    if let Ok(size) = usize::try_from(options.sndbuf) {
+        socket.set_send_buffer_size(size)?;
+    }
+    if let Ok(size) = usize::try_from(options.rcvbuf) {
+        socket.set_recv_buffer_size(size)?;
+    }
+    Ok(())
+}
+
+fn tune_ip(socket: &Socket, domain: Domain, options: &Options) -> Result<()> {
+    if domain == Domain::IPV6 {
+        socket.set_only_v6(false)?;
+    }
+    let tos = options.tos.unsigned_abs() & 0xff;
+    if tos != 0 {
+        socket.set_tos_v4(tos)?;
+        if domain == Domain::IPV6 {
+            socket.set_tclass_v6(tos)?;
+        }
+    }
+    let device = &options.bindtodevice;
+    if !device.is_empty() {
+        socket.bind_device(Some(device.as_bytes())).map_err(|cause| {
+            Error::from(cause).during(format_args!("ZLINK_OPT_BINDTODEVICE {device:?}"))
+        })?;
+    }
+    Ok(())
+}
+
+fn tune_tcp(socket: &Socket, options: &Options) -> io::Result<()> {
+    if options.tcp_nodelay > 0 {
+        socket.set_tcp_nodelay(true)?;
+    }
+    if options.tcp_keepalive != 0 {
+        let seconds = |count: u32| Duration::from_secs(count.into());
+        let keepalive = TcpKeepalive::new()
+            .with_time(seconds(IDLE_SECONDS.of(options.tcp_keepalive_idle)))
+            .with_interval(seconds(INTERVAL_SECONDS.of(options.tcp_keepalive_intvl)))
+            .with_retries(PROBES.of(options.tcp_keepalive_cnt));
+        socket.set_tcp_keepalive(&keepalive)?;
+    }
+    if let Ok(milliseconds @ 1..) = u64::try_from(options.tcp_maxrt) {
+        socket.set_tcp_user_timeout(Some(Duration::from_millis(milliseconds)))?;
+    }
+    Ok(())
+}
