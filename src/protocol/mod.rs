@@ -3,9 +3,16 @@
 //! Every protocol yields the same records and events, so correlation, timeouts, limits,
 //! redialling and monitoring are written once, above this layer.
 
+mod framing;
 mod outbox;
+mod raw;
+#[cfg(test)]
+mod testing;
+mod zmp;
 
 pub use outbox::{BATCH_BYTES, Outbox};
+pub use raw::Raw;
+pub use zmp::Zmp;
 
 use crate::error::{Error, Result};
 use crate::message::{Exception, Filling, Head, Message, RecordQueue, RoutingId};

@@ -1,0 +1,29 @@
+//! WEIGHT and FLOWSTATE, the controls of an open connection.
+
+use super::frame::put_control;
+use crate::protocol::{Control, Outbox};
+
+const WEIGHT: &[u8] = b"WEIGHT";
+const WEIGHT_MAX: u32 = 10_000;
+/// The name, then the version of its layout.
+const FLOWSTATE: &[u8] = b"FLOWSTATE\x01";
+
+/// `None` for a control that is unknown or malformed, which is no reason to disconnect.
+pub fn parse(body: &[u8]) -> Option<Control> {
+    if let Some(weight) = body.strip_prefix(WEIGHT) {
+        let weight = u32::from_be_bytes(weight.try_into().ok()?);
+        return (weight <= WEIGHT_MAX).then_some(Control::Weight(weight as u16));
+    }
+    let (&state, epoch) = body.strip_prefix(FLOWSTATE)?.split_first()?;
+    let epoch = u64::from_be_bytes(epoch.try_into().ok()?);
+    (state <= 1 && epoch != 0).then_some(Control::Flow { paused: state == 1, epoch })
+}
+
+pub fn put(control: Control, outbox: &mut Outbox) {
+    match control {
+        Control::Weight(weight) => put_control(&[WEIGHT, &u32::from(weight).to_be_bytes()], outbox),
+        Control::Flow { paused, epoch } => {
+            put_control(&[FLOWSTATE, &[paused.into()], &epoch.to_be_bytes()], outbox);
+        }
+    }
+}

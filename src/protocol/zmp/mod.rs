@@ -1,0 +1,274 @@
+//! ZMP v1, the protocol of every socket type but STREAM.
+
+mod control;
+mod encode;
+mod frame;
+mod handshake;
+mod records;
+#[cfg(test)]
+mod tests;
+mod violation;
+
+use std::mem;
+use std::sync::Arc;
+
+use super::framing::Gather;
+use super::{Control, Event, Fault, Greeting, Io, Outbox, Protocol, Refusal, Role, Step};
+use crate::error::Result;
+use crate::message::{Filling, Head, Kind, Message};
+use crate::options::Options;
+use frame::{BASE_LEN, Base, EXTENDED_LEN, Header, command, flag, kind};
+use handshake::has_lanes;
+use records::Records;
+use violation::{Farewell, Violation, code};
+
+pub struct Zmp {
+    phase: Phase,
+    records: Records,
+    header: Gather<EXTENDED_LEN>,
+    /// The frame whose payload is arriving in `payload`.
+    unfinished: Option<Base>,
+    payload: Filling,
+}
+
+enum Phase {
+    Handshake(Box<Handshake>),
+    Open,
+    /// The farewell has been written.
+    Failed,
+}
+
+struct Handshake {
+    options: Arc<Options>,
+    role: Role,
+    /// Present once the peer's HELLO has come.
+    greeting: Option<Box<Greeting>>,
+}
+
+impl Handshake {
+    fn on_control(&mut self, body: &[u8], outbox: &mut Outbox) -> Result<Option<Event>, Violation> {
+        let (ours, dialled) = (self.options.socket_type, self.role != Role::Acceptor);
+        let mut put_ready = |greeting: &Greeting| {
+            let lanes = (greeting.lane_count, greeting.lane);
+            handshake::put_ready(&self.options, Some(lanes), outbox);
+        };
+        let Some(greeting) = &mut self.greeting else {
+            let greeting = handshake::read_hello(body, ours, self.role)?;
+            if has_lanes(ours) && dialled {
+                put_ready(&greeting);
+            }
+            let needs_second = dialled && (greeting.lane_count, greeting.lane) == (2, 0);
+            self.greeting = Some(Box::new(greeting));
+            return Ok(needs_second.then_some(Event::SecondLane));
+        };
+        let [command::READY, properties @ ..] = body else {
+            return Err(Violation::new(code::OTHER, "another control came before READY"));
+        };
+        handshake::read_ready(properties, greeting, self.role)?;
+        if has_lanes(ours) && !dialled {
+            put_ready(greeting);
+        }
+        Ok(self.greeting.take().map(Event::Ready))
+    }
+}
+
+impl Zmp {
+    pub fn new(options: &Arc<Options>, role: Role) -> Self {
+        let handshake = Handshake { options: Arc::clone(options), role, greeting: None };
+        Self {
+            phase: Phase::Handshake(Box::new(handshake)),
+            records: Records::new(options),
+            header: Gather::default(),
+            unfinished: None,
+            payload: Filling::default(),
+        }
+    }
+
+    /// Which of the peer's frames is due.
+    fn step(&self) -> Step {
+        match &self.phase {
+            Phase::Handshake(handshake) if handshake.greeting.is_none() => Step::Hello,
+            Phase::Handshake(_) => Step::Ready,
+            Phase::Open | Phase::Failed => Step::Other,
+        }
+    }
+
+    #[inline]
+    fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open)
+    }
+
+    #[inline]
+    fn read(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Event>, Violation> {
+        if let Some(base) = self.unfinished {
+            self.payload.feed(input)?;
+            let Some(payload) = self.payload.take() else { return Ok(None) };
+            self.unfinished = None;
+            if base.flags() != flag::CONTROL {
+                self.records.add(base, payload, io);
+            } else if let Some(event) = self.on_control(&payload, io.outbox)? {
+                return Ok(Some(event));
+            }
+        }
+        while let Some(header) = self.next_header(input, io)? {
+            let base = header.base;
+            let is_control = base.flags() == flag::CONTROL;
+            self.records.check(base, io)?;
+            if !is_control {
+                if !self.is_open() {
+                    return Err(Violation::new(code::OTHER, "data came before READY"));
+                }
+                self.records.begin(header)?;
+            }
+            let Some(payload) = input.split_off(..base.size()) else {
+                self.unfinished = Some(base);
+                self.payload.expect(base.size());
+                self.payload.feed(input)?;
+                break;
+            };
+            if !is_control {
+                self.records.add(base, Message::copy_of(payload)?, io);
+            } else if let Some(event) = self.on_control(payload, io.outbox)? {
+                return Ok(Some(event));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The next valid header that needs more than [`Records::take_data`] does.
+    #[inline]
+    fn next_header(
+        &mut self,
+        input: &mut &[u8],
+        io: &mut Io<'_>,
+    ) -> Result<Option<Header>, Violation> {
+        if self.is_open() && self.header.is_empty() {
+            self.records.take_data(input, io.inbox)?;
+            let Some((&base, rest)) = input.split_first_chunk() else {
+                return if input.is_empty() { Ok(None) } else { self.gather_header(input) };
+            };
+            let base = Base::from_bytes(base);
+            if base.is_part(kind::DATA) {
+                *input = rest;
+                return Ok(Some(Header::plain(base)));
+            }
+            if base.is_part(kind::REQUEST | kind::REPLY)
+                && let Some((&sequence, rest)) = rest.split_first_chunk()
+            {
+                *input = rest;
+                return Header::extended(base, sequence).map(Some);
+            }
+        }
+        self.gather_header(input)
+    }
+
+    /// Reads a header that is unusual or cut short, checking each field in turn.
+    #[inline(never)]
+    fn gather_header(&mut self, input: &mut &[u8]) -> Result<Option<Header>, Violation> {
+        let Some(base) = self.header.first::<BASE_LEN>(input) else { return Ok(None) };
+        let base = Base::from_bytes(base);
+        if self.step() == Step::Hello { base.check_first() } else { base.check() }?;
+        let header = if base.kind() == kind::DATA {
+            Header::plain(base)
+        } else {
+            let Some(whole) = self.header.first::<EXTENDED_LEN>(input) else { return Ok(None) };
+            let [_, _, _, _, _, _, _, _, sequence @ ..] = whole;
+            Header::extended(base, sequence)?
+        };
+        self.header.clear();
+        Ok(Some(header))
+    }
+
+    #[inline(never)]
+    fn on_control(&mut self, body: &[u8], outbox: &mut Outbox) -> Result<Option<Event>, Violation> {
+        match (body, &mut self.phase) {
+            ([command::ERROR, rest @ ..], _) => Err(Violation::reported(rest)),
+            (_, Phase::Handshake(handshake)) => {
+                let event = handshake.on_control(body, outbox)?;
+                if let Some(Event::Ready(greeting)) = &event {
+                    self.records.set_lane(greeting);
+                    self.phase = Phase::Open;
+                }
+                Ok(event)
+            }
+            ([], _) => Err(Violation::new(code::OTHER, "a control frame is empty")),
+            ([command::READY, ..], _) => Err(Violation::new(code::OTHER, "READY came twice")),
+            _ => {
+                Ok(control::parse(body).filter(|&it| self.records.carries(it)).map(Event::Control))
+            }
+        }
+    }
+
+    /// Tells the peer, unless it has been told already.
+    fn bid_farewell(&mut self, violation: &Violation, outbox: &mut Outbox) {
+        if !matches!(mem::replace(&mut self.phase, Phase::Failed), Phase::Failed) {
+            violation.0.write(outbox);
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, violation: Violation, io: &mut Io<'_>) -> Fault {
+        // The peer's own ERROR is no malformed HELLO or READY.
+        let reported = matches!(violation.0.farewell, Farewell::Echo(_));
+        let step = if reported { Step::Other } else { self.step() };
+        self.records.rollback(io);
+        self.payload.expect(0);
+        self.bid_farewell(&violation, io.outbox);
+        Fault::at(step, violation.0.error)
+    }
+}
+
+impl Protocol for Zmp {
+    fn start(&mut self, outbox: &mut Outbox) {
+        let Phase::Handshake(handshake) = &self.phase else { return };
+        handshake::put_hello(&handshake.options, outbox);
+        if !has_lanes(handshake.options.socket_type) {
+            handshake::put_ready(&handshake.options, None, outbox);
+        }
+    }
+
+    fn decode(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Event>, Fault> {
+        self.read(input, io).map_err(|violation| self.fail(violation, io))
+    }
+
+    fn filling(&mut self) -> Option<&mut Filling> {
+        (self.payload.missing() > 0).then_some(&mut self.payload)
+    }
+
+    fn finish(&mut self, io: &mut Io<'_>) -> Result<(), Fault> {
+        let cause = if self.unfinished.is_some() || !self.header.is_empty() {
+            "the peer closed in the middle of a frame"
+        } else if self.records.is_inside_multipart(io) {
+            "the peer closed between the parts of a record"
+        } else {
+            return Ok(());
+        };
+        Err(self.fail(Violation::new(code::INCOMPLETE, cause), io))
+    }
+
+    fn encode(&mut self, head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
+        encode::put_record(head, parts, outbox)?;
+        if head.kind == Kind::Reply {
+            self.records.answered(head.sequence);
+        }
+        Ok(())
+    }
+
+    fn control(&mut self, control: Control, outbox: &mut Outbox) {
+        if self.records.carries(control) {
+            control::put(control, outbox);
+        }
+    }
+
+    fn abandon(&mut self, sequence: u64) {
+        self.records.answered(sequence);
+    }
+
+    fn refuse(&mut self, refusal: Refusal, outbox: &mut Outbox) {
+        let violation = match refusal {
+            Refusal::Timeout => Violation::new(code::TIMEOUT, "the peer is too slow"),
+            Refusal::Lanes => Violation::new(code::OTHER, "the lanes do not make up one peer"),
+        };
+        self.bid_farewell(&violation, outbox);
+    }
+}

@@ -1,0 +1,231 @@
+//! Frames to records: multipart rules, size limits and what each lane may carry.
+
+use std::mem;
+
+use foldhash::HashSet;
+
+use super::frame::{BASE_LEN, Base, CONTROL_MAX, Header, flag, kind};
+use super::handshake::has_lanes;
+use super::violation::{Violation, code};
+use crate::error::{Result, errno};
+use crate::message::{Extras, Kind, MAX_PARTS, Message, RecordQueue};
+use crate::options::{Opt, Options, SocketType};
+use crate::protocol::framing::record_limit;
+use crate::protocol::{Control, Greeting, Io};
+
+/// Room for this many unanswered sequences is kept when none is left; more is given back.
+const UNANSWERED_KEEP: usize = 2048;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lane {
+    Only,
+    Application,
+    Completion,
+}
+
+/// What the parts now arriving will become. Data needs no note, so it is also the resting state.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Arriving {
+    #[default]
+    Data,
+    Request(u64),
+    Reply(u64),
+    Failure {
+        sequence: u64,
+        errno: Option<i32>,
+    },
+}
+
+/// Assembles the records of one connection, in the queue that will hold them.
+pub struct Records {
+    socket_type: SocketType,
+    lane: Lane,
+    limit: usize,
+    arriving: Arriving,
+    unanswered: HashSet<u64>,
+}
+
+impl Records {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            socket_type: options.socket_type,
+            lane: Lane::Only,
+            limit: record_limit(options),
+            arriving: Arriving::Data,
+            unanswered: HashSet::default(),
+        }
+    }
+
+    pub fn set_lane(&mut self, greeting: &Greeting) {
+        self.lane = match (greeting.lane_count, greeting.lane) {
+            (1, _) => Lane::Only,
+            (_, 0) => Lane::Application,
+            _ => Lane::Completion,
+        };
+    }
+
+    /// Whether this connection is the one on which `control` travels.
+    pub fn carries(&self, control: Control) -> bool {
+        let wrong_lane = match control {
+            Control::Weight(_) => Lane::Completion,
+            Control::Flow { .. } => Lane::Application,
+        };
+        has_lanes(self.socket_type) && self.lane != wrong_lane
+    }
+
+    #[inline]
+    fn queue<'a>(&self, io: &'a mut Io<'_>) -> &'a mut RecordQueue {
+        if self.lane == Lane::Completion { io.replies } else { io.inbox }
+    }
+
+    #[inline]
+    pub fn is_inside_multipart(&self, io: &mut Io<'_>) -> bool {
+        self.arriving != Arriving::Data || self.queue(io).open().0 > 0
+    }
+
+    /// Forgets the record that is still arriving.
+    pub fn rollback(&mut self, io: &mut Io<'_>) {
+        self.arriving = Arriving::Data;
+        self.queue(io).rollback();
+    }
+
+    /// Lets the peer use this sequence again.
+    #[inline]
+    pub fn answered(&mut self, sequence: u64) {
+        if self.unanswered.remove(&sequence)
+            && self.unanswered.is_empty()
+            && self.unanswered.capacity() > UNANSWERED_KEEP
+        {
+            self.unanswered.shrink_to_fit();
+        }
+    }
+
+    /// Takes whole, valid data frames from the front of `input`, and stops at any other.
+    #[inline]
+    pub fn take_data(&self, input: &mut &[u8], inbox: &mut RecordQueue) -> Result<()> {
+        if self.arriving != Arriving::Data || self.lane == Lane::Completion {
+            return Ok(());
+        }
+        let mut unread = *input;
+        while let Some((&base, rest)) = unread.split_first_chunk::<BASE_LEN>() {
+            let base = Base::from_bytes(base);
+            let (parts, bytes) = inbox.open();
+            if !base.is_part(kind::DATA) || bytes + base.size() > self.limit || parts >= MAX_PARTS {
+                break;
+            }
+            let Some((payload, rest)) = rest.split_at_checked(base.size()) else { break };
+            inbox.push_part(Message::copy_of(payload)?);
+            if !base.has_more() {
+                inbox.commit(Kind::Data, 0, Extras::default());
+            }
+            unread = rest;
+        }
+        *input = unread;
+        Ok(())
+    }
+
+    /// The multipart and size rules, which every frame meets before its payload is read.
+    #[inline]
+    pub fn check(&self, base: Base, io: &mut Io<'_>) -> Result<(), Violation> {
+        if (base.is_special() || base.kind() != kind::DATA) && self.is_inside_multipart(io) {
+            return Err(Violation::new(code::MULTIPART, "only data may continue a record"));
+        }
+        let (parts, bytes) = self.queue(io).open();
+        let limit = if base.flags() == flag::CONTROL { CONTROL_MAX } else { self.limit };
+        if bytes + base.size() > limit || parts >= MAX_PARTS {
+            return Err(self.too_large(base, parts, bytes + base.size()));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn too_large(&self, base: Base, parts: usize, bytes: usize) -> Violation {
+        let cause = if base.flags() == flag::CONTROL {
+            format!("a control of {bytes} bytes is over {CONTROL_MAX}")
+        } else if parts >= MAX_PARTS {
+            format!("a record has more than {MAX_PARTS} parts")
+        } else {
+            format!(
+                "a record of {bytes} bytes or more is over {} ({})",
+                Opt::Maxmsgsize,
+                self.limit
+            )
+        };
+        Violation::new(code::TOO_LARGE, cause)
+    }
+
+    /// Notes what a frame that is not a control begins, if this connection may carry that.
+    #[inline]
+    pub fn begin(&mut self, Header { base, sequence }: Header) -> Result<(), Violation> {
+        if self.arriving != Arriving::Data || base.flags() & flag::IDENTITY != 0 {
+            return Ok(());
+        }
+        self.arriving = match (base.kind(), self.lane) {
+            (kind::DATA | kind::REQUEST, Lane::Completion) => {
+                return Err(Violation::silent("data or a request came on the Completion lane"));
+            }
+            (kind::REQUEST, _) if self.socket_type == SocketType::Router => {
+                if !self.unanswered.insert(sequence) {
+                    return Err(Violation::silent("a request reuses an unanswered sequence"));
+                }
+                Arriving::Request(sequence)
+            }
+            (kind::DATA | kind::REQUEST, _) => Arriving::Data,
+            (_, Lane::Application) => {
+                return Err(Violation::silent("a ROUTER's reply came on the Application lane"));
+            }
+            (kind::REPLY, _) => Arriving::Reply(sequence),
+            _ => Arriving::Failure { sequence, errno: None },
+        };
+        Ok(())
+    }
+
+    /// Takes the payload of a frame that [`Self::begin`] has seen.
+    #[inline]
+    pub fn add(&mut self, base: Base, part: Message, io: &mut Io<'_>) {
+        let queue = self.queue(io);
+        if base.is_special() {
+            return self.add_special(base, part, queue);
+        }
+        if base.kind() == kind::ERROR_REPLY
+            && let Arriving::Failure { errno, .. } = &mut self.arriving
+            && let Ok(number) = part[..].try_into().map(i32::from_be_bytes)
+            && number != 0
+        {
+            *errno = Some(number);
+        } else {
+            queue.push_part(part);
+        }
+        if !base.has_more() {
+            self.commit(queue);
+        }
+    }
+
+    /// Only publishers have a use for subscriptions, and nobody for an IDENTITY frame.
+    fn add_special(&self, base: Base, prefix: Message, queue: &mut RecordQueue) {
+        let kind = match (base.flags(), self.socket_type) {
+            (flag::SUBSCRIBE, SocketType::Pub | SocketType::XPub) => Kind::Subscribe,
+            (flag::CANCEL, SocketType::Pub | SocketType::XPub) => Kind::Cancel,
+            _ => return,
+        };
+        queue.push_part(prefix);
+        queue.commit(kind, 0, Extras::default());
+    }
+
+    #[inline]
+    fn commit(&mut self, queue: &mut RecordQueue) {
+        let (kind, sequence, errno) = match mem::take(&mut self.arriving) {
+            Arriving::Data => (Kind::Data, 0, 0),
+            Arriving::Request(sequence) => (Kind::Request, sequence, 0),
+            // These sockets make no requests, so the sequence is unknown.
+            _ if !has_lanes(self.socket_type) => return queue.rollback(),
+            Arriving::Reply(sequence) => (Kind::Reply, sequence, 0),
+            Arriving::Failure { sequence, errno: Some(errno) } => (Kind::Reply, sequence, errno),
+            Arriving::Failure { sequence, errno: None } => {
+                queue.rollback();
+                (Kind::Reply, sequence, errno::EPROTO)
+            }
+        };
+        queue.commit(kind, sequence, Extras { errno, ..Extras::default() });
+    }
+}
