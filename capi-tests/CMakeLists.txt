@@ -32,6 +32,9 @@ foreach(source IN LISTS test_sources)
   add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}>)
 endforeach()
 
+add_test(NAME wire-checklist
+         COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/wire/checklist.cmake)
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/packaging/CMakeLists.txt)
   add_subdirectory(packaging)
 endif()

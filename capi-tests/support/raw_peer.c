@@ -1,8 +1,10 @@
 #include "raw_peer.h"
 
 #include <arpa/inet.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -126,6 +128,13 @@ size_t raw_offer(raw_t *peer, bytes_t bytes, int timeout_ms) {
 
 void raw_write(raw_t *peer, bytes_t bytes) {
     CHECK_EQ(raw_offer(peer, bytes, PATIENCE_MS), bytes.size);
+}
+
+void raw_write_piece(raw_t *peer, bytes_t bytes) {
+    raw_write(peer, bytes);
+    const int64_t deadline = now_ms() + PATIENCE_MS;
+    for (int unread; ioctl(peer->fd, SIOCOUTQ, &unread) == 0 && unread > 0; usleep(50))
+        CHECK_LT(now_ms(), deadline);
 }
 
 /* Shorter than `size` only if the other side hung up. */

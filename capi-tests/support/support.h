@@ -10,6 +10,7 @@
 #include "sockets.h"
 #include "traffic.h"
 #include "transports.h"
+#include "wire_checks.h"
 #include "zmp_peer.h"
 
 #endif

@@ -188,15 +188,19 @@ uint64_t zmp_expect_record(raw_t *peer, int kind, record_t record) {
     return sequence;
 }
 
-void zmp_expect_error(raw_t *peer, zmp_error_t code) {
+zmp_error_t zmp_read_error(raw_t *peer) {
     bytes_t body = read_control(peer);
     while (body.data[0] == HELLO || body.data[0] == READY)
         body = read_control(peer);
     const bytes_t error = after_type(body, ERROR);
-    CHECK_EQ(error.size, 2 + big_endian_value(slice(error, 1, 2)));
-    if (error.data[0] != code)
-        FAIL("expected ERROR %#x, got %s", (unsigned)code, show_bytes(error));
+    CHECK_GT(error.size, 2);
+    CHECK_EQ(error.size, 2 + error.data[1]);
     raw_expect_end(peer);
+    return error.data[0];
+}
+
+void zmp_expect_error(raw_t *peer, zmp_error_t code) {
+    CHECK_EQ(zmp_read_error(peer), code);
 }
 
 /* Returns the lane count that the two types give. */
@@ -205,17 +209,24 @@ static int exchange_hellos(raw_t *peer, zlink_socket_type_t type, const char *id
     return zmp_lane_count(type, type_in(zmp_read_hello(peer)));
 }
 
+static raw_t *dial_lane(const char *endpoint, zlink_socket_type_t type, const char *id, int lane,
+                        int *count) {
+    raw_t *peer = raw_dial(endpoint);
+    *count = exchange_hellos(peer, type, id);
+    raw_write(peer, zmp_usual_ready(type, id, *count, lane));
+    zmp_read_ready(peer);
+    return peer;
+}
+
+raw_t *zmp_dial_lane(const char *endpoint, zlink_socket_type_t type, const char *id, int lane) {
+    return dial_lane(endpoint, type, id, lane, &(int){0});
+}
+
 zmp_peer_t zmp_dial(const char *endpoint, zlink_socket_type_t type, const char *id) {
-    raw_t *lanes[2];
-    int lane = 0;
     int count;
-    do {
-        lanes[lane] = raw_dial(endpoint);
-        count = exchange_hellos(lanes[lane], type, id);
-        raw_write(lanes[lane], zmp_usual_ready(type, id, count, lane));
-        zmp_read_ready(lanes[lane]);
-    } while (++lane < count);
-    return (zmp_peer_t){lanes[0], lanes[lane - 1]};
+    raw_t *first = dial_lane(endpoint, type, id, ZMP_APPLICATION_LANE, &count);
+    return (zmp_peer_t){first,
+                        count == 2 ? zmp_dial_lane(endpoint, type, id, ZMP_COMPLETION_LANE) : first};
 }
 
 zmp_peer_t zmp_accept(raw_t *listener, zlink_socket_type_t type, const char *id) {

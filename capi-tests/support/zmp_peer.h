@@ -66,7 +66,8 @@ bytes_t zmp_read_ready(raw_t *peer);
 bytes_t zmp_find_property(bytes_t properties, const char *name);
 /* Returns the record's sequence. */
 uint64_t zmp_expect_record(raw_t *peer, int kind, record_t record);
-/* After any HELLO and READY comes one well-formed ERROR with this code, then the hang-up. */
+/* After any HELLO and READY comes one ERROR with a reason, then the hang-up. Returns its code. */
+zmp_error_t zmp_read_error(raw_t *peer);
 void zmp_expect_error(raw_t *peer, zmp_error_t code);
 
 /* ---- Handshakes ---- */
@@ -76,6 +77,8 @@ typedef struct {
     raw_t *completion; /* where replies and flow state travel: the same connection but for ROUTER-ROUTER */
 } zmp_peer_t;
 
+/* Dials and completes the handshake of one lane. */
+raw_t *zmp_dial_lane(const char *endpoint, zlink_socket_type_t type, const char *id, int lane);
 /* Each completes the handshake on every lane as a socket of this type and id. */
 zmp_peer_t zmp_dial(const char *endpoint, zlink_socket_type_t type, const char *id);
 zmp_peer_t zmp_accept(raw_t *listener, zlink_socket_type_t type, const char *id);

@@ -1,0 +1,29 @@
+/* Short names for the wire tests. */
+#ifndef WIRE_H
+#define WIRE_H
+
+#include "support.h"
+
+#define PAIR ZLINK_SOCKET_PAIR
+#define PUB ZLINK_SOCKET_PUB
+#define SUB ZLINK_SOCKET_SUB
+#define XPUB ZLINK_SOCKET_XPUB
+#define XSUB ZLINK_SOCKET_XSUB
+#define DEALER ZLINK_SOCKET_DEALER
+#define ROUTER ZLINK_SOCKET_ROUTER
+
+#define WAIT ZLINK_SEND_FLAGS_NONE
+#define NO_WAIT ZLINK_SEND_FLAGS_DONTWAIT
+
+enum { KIB = 1024, MIB = 1024 * KIB };
+
+/* Runs the statement that follows with `name` set to each of the values. */
+#define FOR_EACH(type, name, ...)                                                                  \
+    for (type name##_all[] = {__VA_ARGS__}, *name##_at = name##_all, name;                         \
+         name##_at < name##_all + COUNT_OF(name##_all) && (name = *name##_at, true); name##_at++)
+
+#define FOR_TYPES(name, ...) FOR_EACH(zlink_socket_type_t, name, __VA_ARGS__)
+#define LANELESS_TYPES PAIR, PUB, SUB, XPUB, XSUB
+#define ZMP_TYPES LANELESS_TYPES, DEALER, ROUTER
+
+#endif
