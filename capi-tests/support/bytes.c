@@ -82,7 +82,8 @@ const char *show_bytes(bytes_t bytes) {
 }
 
 record_t record_of(const bytes_t *parts, size_t count) {
-    return (record_t){memcpy(test_alloc(count * sizeof *parts), parts, count * sizeof *parts), count};
+    return (record_t){memcpy(test_alloc(count * sizeof *parts), parts, count * sizeof *parts),
+                      count};
 }
 
 record_t record_of_strings(const char *const *strings, size_t count) {

@@ -23,7 +23,8 @@ void raw_reset(raw_t *peer);
 void raw_finish(raw_t *peer);
 
 void raw_write(raw_t *peer, bytes_t bytes);
-/* Stops early if the other side hangs up or takes nothing for `timeout_ms`. Returns bytes written. */
+/* Stops early if the other side hangs up or takes nothing for `timeout_ms`. Returns bytes written.
+ */
 size_t raw_offer(raw_t *peer, bytes_t bytes, int timeout_ms);
 /* On ipc alone: returns once the other side has read the bytes, which forces a split there. */
 void raw_write_piece(raw_t *peer, bytes_t bytes);

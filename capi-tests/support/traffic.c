@@ -52,7 +52,8 @@ void send_to(void *socket, const zlink_routing_id_t *target, record_t record) {
     CHECK_OK(try_send(socket, target, record, ZLINK_SEND_FLAGS_NONE, NULL));
 }
 
-zlink_completion_id_t send_request(void *socket, const zlink_routing_id_t *target, record_t record) {
+zlink_completion_id_t send_request(void *socket, const zlink_routing_id_t *target,
+                                   record_t record) {
     zlink_completion_id_t id;
     CHECK_OK(try_request(socket, target, record, ZLINK_SEND_FLAGS_NONE, 2 * PATIENCE_MS, &id));
     CHECK_NE(id, 0);
@@ -99,7 +100,8 @@ zlink_recv_result_t try_receive(void *socket, zlink_recv_flags_t flags, incoming
     zlink_msg_t few[8];
     zlink_msg_t *parts = few;
     size_t count = COUNT_OF(few);
-    *out = (incoming_t){.topic.size = type == ZLINK_SOCKET_SUB || type == ZLINK_SOCKET_XSUB ? 64 : 0};
+    *out =
+        (incoming_t){.topic.size = type == ZLINK_SOCKET_SUB || type == ZLINK_SOCKET_XSUB ? 64 : 0};
     zlink_recv_result_t result;
     while ((result = receive_into(socket, type, parts, &count, flags, out)) ==
            ZLINK_RECV_BUFFER_TOO_SMALL)
@@ -182,7 +184,8 @@ void expect_reply(void *socket, zlink_completion_id_t id, record_t record) {
 void expect_no_completion(void *socket) {
     completion_t completion;
     sleep_ms(QUIET_MS);
-    const zlink_recv_result_t result = try_completion(socket, ZLINK_RECV_FLAGS_DONTWAIT, &completion);
+    const zlink_recv_result_t result =
+        try_completion(socket, ZLINK_RECV_FLAGS_DONTWAIT, &completion);
     if (result == ZLINK_RECV_OK)
         FAIL("unexpected completion of kind %d with request result %d", (int)completion.fields.kind,
              (int)completion.fields.request_result);

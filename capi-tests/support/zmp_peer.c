@@ -58,7 +58,8 @@ static bool has_sequence(int kind) {
 }
 
 bytes_t zmp_header(int flags, int kind, uint64_t sequence, uint32_t size) {
-    const uint64_t base = UINT64_C(0x5a01) << 48 | (uint64_t)flags << 40 | (uint64_t)kind << 32 | size;
+    const uint64_t base =
+        UINT64_C(0x5a01) << 48 | (uint64_t)flags << 40 | (uint64_t)kind << 32 | size;
     return has_sequence(kind) ? JOIN(big_endian(base, 8), big_endian(sequence, 8))
                               : big_endian(base, 8);
 }
@@ -102,12 +103,14 @@ bytes_t zmp_identity_properties(zlink_socket_type_t type, const char *id, uint64
 }
 
 bytes_t zmp_lane_properties(int count, int lane) {
-    return JOIN(zmp_property("Zlink-Lane-Count", byte(count)), zmp_property("Zlink-Lane", byte(lane)));
+    return JOIN(zmp_property("Zlink-Lane-Count", byte(count)),
+                zmp_property("Zlink-Lane", byte(lane)));
 }
 
 bytes_t zmp_usual_ready(zlink_socket_type_t type, const char *id, int count, int lane) {
-    return zmp_ready(count ? JOIN(zmp_identity_properties(type, id, 0), zmp_lane_properties(count, lane))
-                           : NO_BYTES);
+    return zmp_ready(
+        count ? JOIN(zmp_identity_properties(type, id, 0), zmp_lane_properties(count, lane))
+              : NO_BYTES);
 }
 
 bytes_t zmp_error(int code, const char *reason) {
@@ -225,8 +228,8 @@ raw_t *zmp_dial_lane(const char *endpoint, zlink_socket_type_t type, const char 
 zmp_peer_t zmp_dial(const char *endpoint, zlink_socket_type_t type, const char *id) {
     int count;
     raw_t *first = dial_lane(endpoint, type, id, ZMP_APPLICATION_LANE, &count);
-    return (zmp_peer_t){first,
-                        count == 2 ? zmp_dial_lane(endpoint, type, id, ZMP_COMPLETION_LANE) : first};
+    return (zmp_peer_t){first, count == 2 ? zmp_dial_lane(endpoint, type, id, ZMP_COMPLETION_LANE)
+                                          : first};
 }
 
 zmp_peer_t zmp_accept(raw_t *listener, zlink_socket_type_t type, const char *id) {

@@ -74,7 +74,8 @@ void zmp_expect_error(raw_t *peer, zmp_error_t code);
 
 typedef struct {
     raw_t *application;
-    raw_t *completion; /* where replies and flow state travel: the same connection but for ROUTER-ROUTER */
+    raw_t *completion; /* where replies and flow state travel: the same connection but for
+                          ROUTER-ROUTER */
 } zmp_peer_t;
 
 /* Dials and completes the handshake of one lane. */

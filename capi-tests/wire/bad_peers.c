@@ -24,9 +24,10 @@ TEST_EACH_RAW(p06_random_bytes_end_only_that_connection) {
     const char *endpoint = bystander.peer->endpoint;
     for (uint32_t seed = 0; seed < 60; seed++) {
         note("seed %u", seed);
-        raw_t *culprit = seed % 3 == 0   ? raw_dial(endpoint)
-                         : seed % 3 == 1 ? dial_with_hello(endpoint, DEALER, "culprit")
-                                         : zmp_dial(endpoint, DEALER, text_of("%u", seed)).application;
+        raw_t *culprit = seed % 3 == 0 ? raw_dial(endpoint)
+                         : seed % 3 == 1
+                             ? dial_with_hello(endpoint, DEALER, "culprit")
+                             : zmp_dial(endpoint, DEALER, text_of("%u", seed)).application;
         raw_offer(culprit, random_bytes(16 + seed * 100, seed), PATIENCE_MS);
         expect_only_that_connection_ends(bystander, culprit);
     }
@@ -41,13 +42,14 @@ TEST_EACH_RAW(p06_conversation_with_one_damaged_byte_disturbs_no_other_peer) {
     for (size_t at = 0; at < sound.size; at++) {
         note("byte %zu", at);
         raw_t *culprit = raw_dial(bystander.peer->endpoint);
-        raw_write(culprit,
-                  JOIN(slice(sound, 0, at), slice(damage, at, at + 1), slice(sound, at + 1, sound.size)));
+        raw_write(culprit, JOIN(slice(sound, 0, at), slice(damage, at, at + 1),
+                                slice(sound, at + 1, sound.size)));
         raw_finish(culprit);
         raw_read_to_end(culprit);
         raw_close(culprit);
         await_event(bystander.socket, ZLINK_EVENT_DISCONNECTED);
-        for (incoming_t incoming; !try_receive(bystander.socket, ZLINK_RECV_FLAGS_DONTWAIT, &incoming);)
+        for (incoming_t incoming;
+             !try_receive(bystander.socket, ZLINK_RECV_FLAGS_DONTWAIT, &incoming);)
             CHECK_BYTES(bytes_of_rid(incoming.source), BYTES("C"));
         expect_inbound_works(bystander);
     }

@@ -8,8 +8,7 @@
     "' 16 'Zlink-Max-Message-Size' 00000008 0000000000000000"                                      \
     "10 'Zlink-Lane-Count' 00000001 " count " 0a 'Zlink-Lane' 00000001 " lane
 
-#define PAIR_BINDER                                                                                \
-    "5a 01 02 00 00000013 01 00 10 dec7317012c04aab8f6067b782d1c044" BARE_READY
+#define PAIR_BINDER "5a 01 02 00 00000013 01 00 10 dec7317012c04aab8f6067b782d1c044" BARE_READY
 #define PAIR_CONNECTOR                                                                             \
     "5a 01 02 00 00000004 01 00 01 'A' 5a 01 02 00 00000038 04 0b 'Socket-Type' 00000004 'PAIR'"   \
     "16 'Zlink-Max-Message-Size' 00000008 00000000000003e8"
@@ -19,7 +18,8 @@
 
 #define SUB_OPENING "5a 01 02 00 00000004 01 02 01 'S'" BARE_READY "5a 01 08 00 00000002 'wx'"
 #define PUB_OPENING "5a 01 02 00 00000004 01 01 01 'P'" BARE_READY
-#define PUBLICATION "5a 01 01 00 00000005 'wx.eu' 5a 01 01 00 00000002 '21' 5a 01 00 00 00000001 'C'"
+#define PUBLICATION                                                                                \
+    "5a 01 01 00 00000005 'wx.eu' 5a 01 01 00 00000002 '21' 5a 01 00 00 00000001 'C'"
 #define SUBSCRIBE_AND_CANCEL "5a 01 08 00 00000001 'a' 5a 01 10 00 00000001 'a'"
 
 #define DEALER_HELLO "5a 01 02 00 00000004 01 05 01 'D'"
@@ -142,8 +142,8 @@ TEST_EACH_RAW(request_conversation_as_the_dealer) {
     hear(peer, "5a 01 00 01 00000003");
     sequence = raw_read(peer, 8);
     hear(peer, "'del'");
-    raw_write(peer,
-              JOIN(hex("5a 01 01 03 00000004"), sequence, hex("0000000d 5a 01 00 00 00000002 'no'")));
+    raw_write(peer, JOIN(hex("5a 01 01 03 00000004"), sequence,
+                         hex("0000000d 5a 01 00 00 00000002 'no'")));
     expect_outcome(dealer, id, ZLINK_REQUEST_REJECTED, PARTS("no"));
 
     say(peer, WEIGHT_50 PAUSED RUNNING);

@@ -105,13 +105,15 @@ TEST_EACH_RAW(z58_unknown_kind_is_rejected) {
 
 TEST_EACH_RAW(z59_sequence_zero_is_rejected) {
     FOR_EACH(int, kind, ZMP_REQUEST, ZMP_REPLY, ZMP_ERROR_REPLY)
-        expect_router_rejects(transport, zmp_frame(0, kind, 0, BYTES("four")), ZMP_SEQUENCE_INVALID);
+        expect_router_rejects(transport, zmp_frame(0, kind, 0, BYTES("four")),
+                              ZMP_SEQUENCE_INVALID);
 }
 
 TEST_EACH_RAW(z60_request_reply_kind_with_a_special_flag_is_rejected) {
     FOR_EACH(int, kind, ZMP_REQUEST, ZMP_REPLY, ZMP_ERROR_REPLY)
         FOR_EACH(int, flag, ZMP_CONTROL, ZMP_IDENTITY, ZMP_SUBSCRIBE, ZMP_CANCEL)
-            expect_router_rejects(transport, zmp_frame(flag, kind, 1, BYTES("x")), ZMP_FLAGS_INVALID);
+            expect_router_rejects(transport, zmp_frame(flag, kind, 1, BYTES("x")),
+                                  ZMP_FLAGS_INVALID);
 }
 
 TEST_EACH_RAW(z61_request_reply_kind_or_special_frame_inside_a_multipart_is_rejected) {

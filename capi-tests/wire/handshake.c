@@ -148,8 +148,9 @@ TEST_EACH_RAW(no_size_limit_is_advertised_as_zero) {
     FOR_EACH(int, unlimited, -1, 0) {
         void *dealer = test_socket(DEALER);
         set_int64(dealer, ZLINK_OPT_MAXMSGSIZE, unlimited);
-        CHECK_BYTES(zmp_find_property(ready_properties(dealer, transport), "Zlink-Max-Message-Size"),
-                    big_endian(0, 8));
+        CHECK_BYTES(
+            zmp_find_property(ready_properties(dealer, transport), "Zlink-Max-Message-Size"),
+            big_endian(0, 8));
     }
 }
 
@@ -255,7 +256,8 @@ TEST_EACH_RAW(handshake_limit_does_not_touch_an_established_connection) {
 
 TEST_EACH_RAW(whole_handshake_and_first_record_may_arrive_in_one_write) {
     void *router = test_socket(ROUTER);
-    raw_write(dialling(router, transport),
-              JOIN(zmp_hello(DEALER, "B"), zmp_usual_ready(DEALER, "B", 1, 0), zmp_data(PARTS("hi"))));
+    raw_write(
+        dialling(router, transport),
+        JOIN(zmp_hello(DEALER, "B"), zmp_usual_ready(DEALER, "B", 1, 0), zmp_data(PARTS("hi"))));
     CHECK_BYTES(bytes_of_rid(expect_record(router, PARTS("hi")).source), BYTES("B"));
 }

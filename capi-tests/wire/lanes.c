@@ -227,7 +227,8 @@ TEST(z30_inproc_adds_a_completion_pipe_for_two_routers_alone_in_either_order) {
                     bind_to(binder, endpoint);
                 connect_to(connector, endpoint);
                 if (!bind_first) {
-                    CHECK_EQ(queues().active_completion_directional_queue_count, 2 * completion_pipes);
+                    CHECK_EQ(queues().active_completion_directional_queue_count,
+                             2 * completion_pipes);
                     bind_to(binder, endpoint);
                 }
                 await_ready(binder);

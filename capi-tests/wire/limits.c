@@ -78,7 +78,8 @@ TEST_EACH_RAW(z35_limit_zero_bounds_neither_a_part_nor_a_sum) {
 TEST_EACH_RAW(z35_limit_zero_keeps_the_control_cap_and_the_32_bit_size) {
     const wired_t wired = wire_limited(transport, PAIR, 0);
     CHECK_TOO_LARGE(try_send_huge(wired.socket, (size_t)UINT32_MAX + 1));
-    expect_rejected(wired, zmp_header(ZMP_CONTROL, ZMP_DATA, 0, MAX_CONTROL + 1), ZMP_BODY_TOO_LARGE);
+    expect_rejected(wired, zmp_header(ZMP_CONTROL, ZMP_DATA, 0, MAX_CONTROL + 1),
+                    ZMP_BODY_TOO_LARGE);
 }
 
 TEST_EACH_RAW(z36_multipart_is_delivered_when_its_parts_and_sum_fit) {

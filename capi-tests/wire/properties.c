@@ -23,7 +23,8 @@ static void expect_accepted(const transport_t *transport, zlink_socket_type_t ty
 }
 
 static void expect_malformed_ready(void *socket, raw_t *peer) {
-    const zlink_monitor_event_t failure = expect_handshake_refused(socket, peer, ZMP_INTERNAL_ERROR);
+    const zlink_monitor_event_t failure =
+        expect_handshake_refused(socket, peer, ZMP_INTERNAL_ERROR);
     CHECK_EQ(failure.event, ZLINK_EVENT_HANDSHAKE_FAILED_PROTOCOL);
     CHECK_EQ(failure.value, ZLINK_PROTOCOL_ERROR_ZMP_MALFORMED_COMMAND_READY);
 }
@@ -46,13 +47,14 @@ static void expect_refused(const transport_t *transport, zlink_socket_type_t typ
 }
 
 TEST_EACH_RAW(properties_may_come_in_any_order) {
-    expect_accepted(transport, ROUTER,
-                    JOIN(LANE("00"), LIMIT("0000000000000000"), ID("B"), LANE_COUNT("01"),
-                         TYPE("DEALER")));
+    expect_accepted(
+        transport, ROUTER,
+        JOIN(LANE("00"), LIMIT("0000000000000000"), ID("B"), LANE_COUNT("01"), TYPE("DEALER")));
 }
 
 TEST_EACH_RAW(unknown_properties_are_ignored_and_the_size_limit_may_be_absent) {
-    const bytes_t unknown = JOIN(zmp_property("X-Colour", BYTES("red")), zmp_property("X", NO_BYTES));
+    const bytes_t unknown =
+        JOIN(zmp_property("X-Colour", BYTES("red")), zmp_property("X", NO_BYTES));
     expect_accepted(transport, ROUTER, JOIN(unknown, DEALER_B, ONE_LANE));
     expect_accepted(transport, PAIR, unknown);
 }

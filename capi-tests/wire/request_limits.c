@@ -10,7 +10,8 @@ static void *narrow_router(void) {
     return router;
 }
 
-TEST_EACH_PAIRING(d03_reply_after_its_connection_ended_fails_and_frees_the_token, PAIRING_REQUESTS) {
+TEST_EACH_PAIRING(d03_reply_after_its_connection_ended_fails_and_frees_the_token,
+                  PAIRING_REQUESTS) {
     const link_t link = open_link(pairing, transport);
     send_request(link.sender, link.target, PARTS("question"));
     const incoming_t request = receive(link.receiver);
@@ -62,7 +63,8 @@ TEST_EACH_RAW(d05_router_stops_reading_requests_while_its_replies_go_unread) {
     }
     set_int(wired.socket, ZLINK_OPT_RCVTIMEO, PATIENCE_MS);
 
-    raw_write(zmp_dial(wired.peer->endpoint, DEALER, "other").application, zmp_data(PARTS("other")));
+    raw_write(zmp_dial(wired.peer->endpoint, DEALER, "other").application,
+              zmp_data(PARTS("other")));
     if (answered > 0)
         expect_record(wired.socket, PARTS("other"));
     for (uint64_t sequence = 1; sequence <= answered; sequence++)
@@ -93,7 +95,8 @@ TEST(d06_only_the_completion_slots_bound_unanswered_requests) {
     const record_t empty = PARTS("");
     for (int i = 0; i < COMPLETION_SLOTS; i++)
         CHECK_OK(try_request(dealer, NULL, empty, NO_WAIT, INT32_MAX, NULL));
-    CHECK_FAILS(try_request(dealer, NULL, empty, WAIT, 0, NULL), ZLINK_SUBMIT_BACKPRESSURED, EAGAIN);
+    CHECK_FAILS(try_request(dealer, NULL, empty, WAIT, 0, NULL), ZLINK_SUBMIT_BACKPRESSURED,
+                EAGAIN);
 
     const uint64_t first = zmp_expect_record(wired.peer, ZMP_REQUEST, empty);
     raw_write(wired.peer, zmp_record(ZMP_REPLY, first, empty));

@@ -187,9 +187,9 @@ TEST_EACH_RAW(z64_reply_behind_data_completes_once_and_never_shows_as_data) {
     const wired_t wired = wire_up(transport, DEALER, ROUTER);
     const pending_t first = request_of_peer(wired, PATIENCE_MS);
     const pending_t second = request_of_peer(wired, PATIENCE_MS);
-    raw_write(wired.peer, JOIN(zmp_data(PARTS("be", "fore")), reply_to(first, "answer"),
-                               error_reply_to(second, RECORD(big_endian(EBUSY, 4))),
-                               zmp_data(PARTS("after"))));
+    raw_write(wired.peer,
+              JOIN(zmp_data(PARTS("be", "fore")), reply_to(first, "answer"),
+                   error_reply_to(second, RECORD(big_endian(EBUSY, 4))), zmp_data(PARTS("after"))));
     expect_no_completion(wired.socket);
     expect_record(wired.socket, PARTS("be", "fore"));
     expect_record(wired.socket, PARTS("after"));
@@ -246,7 +246,8 @@ TEST_EACH_RAW(z66_first_reply_completes_the_request) {
     FOR_TYPES(type, DEALER, ROUTER) {
         const wired_t wired = wire_up(transport, type, ROUTER);
         const pending_t request = request_of_peer(wired, PATIENCE_MS);
-        raw_write(wired.lanes.completion, JOIN(reply_to(request, "first"), reply_to(request, "second")));
+        raw_write(wired.lanes.completion,
+                  JOIN(reply_to(request, "first"), reply_to(request, "second")));
         expect_reply(wired.socket, request.id, PARTS("first"));
     }
 }
@@ -257,8 +258,9 @@ TEST_EACH_RAW(z67_further_replies_with_that_sequence_complete_nothing) {
         const pending_t request = request_of_peer(wired, PATIENCE_MS);
         raw_write(wired.lanes.completion, reply_to(request, "first"));
         expect_reply(wired.socket, request.id, PARTS("first"));
-        raw_write(wired.lanes.completion, JOIN(reply_to(request, "again"),
-                                               error_reply_to(request, RECORD(big_endian(EIO, 4)))));
+        raw_write(
+            wired.lanes.completion,
+            JOIN(reply_to(request, "again"), error_reply_to(request, RECORD(big_endian(EIO, 4)))));
         expect_no_other_completion(wired);
     }
 }
@@ -356,7 +358,8 @@ TEST_EACH_PAIRING(z79_forwarded_request_part_carries_no_hidden_metadata, PAIRING
     expect_nothing_delivered(link.sender);
 }
 
-TEST_EACH_PAIRING(p18_request_fails_once_when_its_server_dies_and_is_never_resent, PAIRING_REQUESTS) {
+TEST_EACH_PAIRING(p18_request_fails_once_when_its_server_dies_and_is_never_resent,
+                  PAIRING_REQUESTS) {
     link_t link = open_link(pairing, transport);
     const zlink_completion_id_t id = send_request(link.sender, link.target, PARTS("doomed"));
     expect_record(link.receiver, PARTS("doomed"));
@@ -384,8 +387,8 @@ TEST_EACH_RAW(p18_reply_that_came_before_the_hang_up_counts_unless_data_precedes
     const wired_t wired = wire_up(transport, DEALER, ROUTER);
     const pending_t clear = request_of_peer(wired, 2 * PATIENCE_MS);
     const pending_t blocked = request_of_peer(wired, 2 * PATIENCE_MS);
-    raw_write(wired.peer,
-              JOIN(reply_to(clear, "answer"), zmp_data(PARTS("unread")), reply_to(blocked, "answer")));
+    raw_write(wired.peer, JOIN(reply_to(clear, "answer"), zmp_data(PARTS("unread")),
+                               reply_to(blocked, "answer")));
     raw_close(wired.peer);
     expect_reply(wired.socket, clear.id, PARTS("answer"));
     expect_outcome(wired.socket, blocked.id, ZLINK_REQUEST_NOT_CONNECTED, NO_PARTS);

@@ -109,7 +109,8 @@ TEST_EACH_RAW(packet_over_the_limit_closes_that_connection_alone) {
     set_int64(stream, ZLINK_OPT_MAXMSGSIZE, 10);
     const char *endpoint = bind_any(stream, transport);
     raw_t *bystander = raw_dial(endpoint);
-    FOR_EACH(bytes_t, sizes, lengths(11, 0), lengths(0, 11), lengths(5, 6), lengths(1, UINT32_MAX)) {
+    FOR_EACH(bytes_t, sizes, lengths(11, 0), lengths(0, 11), lengths(5, 6),
+             lengths(1, UINT32_MAX)) {
         raw_t *client = raw_dial(endpoint);
         raw_write(client, sizes);
         expect_dropped(stream, client);

@@ -5,7 +5,8 @@ static bytes_t data_frame(bytes_t body) {
     return zmp_data(RECORD(body));
 }
 
-/* Returns once the publisher has handled all that the peer wrote, and leaves it subscribed to "~". */
+/* Returns once the publisher has handled all that the peer wrote, and leaves it subscribed to "~".
+ */
 static void settle(wired_t wired, int other_filters) {
     raw_write(wired.peer, JOIN(zmp_subscribe("~"), zmp_subscribe("~1"), zmp_subscribe("~2"),
                                zmp_subscribe("~3")));
@@ -41,8 +42,9 @@ TEST_EACH_RAW(xsub_sends_live_changes_in_a_form_that_publishers_accept) {
     FOR_EACH(int, flag, ZMP_SUBSCRIBE, ZMP_CANCEL) {
         const zmp_frame_t frame = zmp_read_frame(wired.peer);
         CHECK(frame.flags == flag || frame.flags == 0);
-        CHECK_BYTES(frame.body,
-                    frame.flags ? BYTES("a") : JOIN(big_endian(flag == ZMP_SUBSCRIBE, 1), BYTES("a")));
+        CHECK_BYTES(frame.body, frame.flags
+                                    ? BYTES("a")
+                                    : JOIN(big_endian(flag == ZMP_SUBSCRIBE, 1), BYTES("a")));
     }
 }
 
@@ -50,7 +52,7 @@ TEST_EACH_RAW(subscriber_replays_each_filter_once_after_every_handshake) {
     FOR_TYPES(type, SUB, XSUB) {
         raw_t *listener = raw_listen(transport);
         void *socket = test_socket(type);
-        FOR_EACH(char *, filter, "a", "a", "gone", "b")
+        FOR_EACH(const char *, filter, "a", "a", "gone", "b")
             CHECK_OK(zlink_set_subscription(socket, filter));
         CHECK_OK(zlink_unset_subscription(socket, "gone"));
         connect_to(socket, listener->endpoint);
@@ -84,7 +86,7 @@ TEST_EACH_RAW(filter_is_a_byte_prefix_of_the_topic_frame_alone) {
     settle(wired, 2);
     expect_published(wired, "a*");
     expect_published(wired, "a*z");
-    FOR_EACH(char *, topic, "a", "az", "", "b")
+    FOR_EACH(const char *, topic, "a", "az", "", "b")
         expect_filtered(wired, topic);
 }
 
@@ -110,8 +112,8 @@ TEST_EACH_RAW(one_cancel_undoes_any_number_of_subscribes) {
 
 TEST_EACH_RAW(pub_drops_any_other_upstream_data) {
     const wired_t wired = wire_up(transport, PUB, XSUB);
-    raw_write(wired.peer, JOIN(data_frame(NO_BYTES), data_frame(hex("02 'a'")), data_frame(BYTES("a")),
-                               zmp_data(PARTS("a", "b"))));
+    raw_write(wired.peer, JOIN(data_frame(NO_BYTES), data_frame(hex("02 'a'")),
+                               data_frame(BYTES("a")), zmp_data(PARTS("a", "b"))));
     settle(wired, 0);
     expect_filtered(wired, "a");
 }
@@ -120,7 +122,8 @@ TEST_EACH_RAW(sub_filters_again_on_arrival_and_xsub_does_not) {
     FOR_TYPES(type, SUB, XSUB) {
         const wired_t wired = wire_up(transport, type, PUB);
         CHECK_OK(zlink_set_subscription(wired.socket, "a"));
-        raw_write(wired.peer, JOIN(zmp_data(PARTS("b", "unasked")), zmp_data(PARTS("ab", "1", "2"))));
+        raw_write(wired.peer,
+                  JOIN(zmp_data(PARTS("b", "unasked")), zmp_data(PARTS("ab", "1", "2"))));
         if (type == XSUB)
             expect_publication(wired.socket, "b", PARTS("unasked"));
         expect_publication(wired.socket, "ab", PARTS("1", "2"));
