@@ -1,0 +1,12 @@
+/* What applies when an adapter leaves an optional call out. */
+#include "adapter.h"
+
+#define OPTIONAL __attribute__((weak))
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+OPTIONAL void sock_flush(struct sock *sock) {}
+OPTIONAL void sock_never_time_out(struct sock *sock) {}
+OPTIONAL int sock_fd(struct sock *sock) { unsupported("descriptor to wait on"); }
+OPTIONAL void sock_subscribe(struct sock *sock, const char *filter) { unsupported("filters"); }
+OPTIONAL void poller_add(struct sock *sock, int number) { unsupported("poller"); }
+OPTIONAL int poller_wait(int *ready) { unsupported("poller"); }

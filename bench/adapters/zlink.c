@@ -1,0 +1,204 @@
+/* libzlink: PAIR one way, DEALER and ROUTER with completions for requests, PUB and SUB, STREAM. */
+#include <unistd.h>
+#include <zlink.h>
+
+#include "adapter.h"
+
+struct sock {
+    void *handle;
+    enum role role;
+    bool has_sent;
+    const zlink_routing_id_t *target;
+    zlink_completion_t completion;
+};
+
+static const zlink_routing_id_t server_id = {6, "server"};
+static void *context, *poller;
+static zlink_poller_event_t *events;
+
+static void check(int result, const char *call) {
+    if (result != 0) fail("%s gave %d: %s", call, result, zlink_last_error());
+}
+#define CHECK(call) check(call, #call)
+
+void adapter_start(void) {
+    if (strcmp(config.scheme, "inproc") && !zlink_has(config.scheme)) unsupported(config.scheme);
+    context = zlink_ctx_new();
+    if (config.clients >= ZLINK_MAX_SOCKETS_DFLT)
+        CHECK(zlink_ctx_set(context, ZLINK_MAX_SOCKETS, config.clients + 1));
+}
+
+static zlink_socket_type_t socket_type(enum role role) {
+    switch (role) {
+    case SERVER: return ZLINK_SOCKET_ROUTER;
+    case CLIENT: return config.routed ? ZLINK_SOCKET_ROUTER : ZLINK_SOCKET_DEALER;
+    case PUBLISHER: return ZLINK_SOCKET_PUB;
+    case SUBSCRIBER: return ZLINK_SOCKET_SUB;
+    case STREAM_SERVER: return ZLINK_SOCKET_STREAM;
+    default: return ZLINK_SOCKET_PAIR;
+    }
+}
+
+static void configure(void *handle, enum role role) {
+    const int on = 1;
+    if (role == SERVER && config.routed)
+        CHECK(zlink_set_routing_id(handle, server_id.data, server_id.size));
+    if (role == PUBLISHER)
+        CHECK(zlink_set_pub_option(handle, ZLINK_PUB_OPT_NODROP, &on, sizeof on));
+    if (role == STREAM_SERVER) {
+        const zlink_stream_recv_mode_t raw = ZLINK_STREAM_RECV_MODE_RAW;
+        CHECK(zlink_set_stream_option(handle, ZLINK_STREAM_OPT_RECV_MODE, &raw, sizeof raw));
+        CHECK(zlink_set_stream_option(handle, ZLINK_STREAM_OPT_NOTIFY, &on, sizeof on));
+    }
+    if (config.cert && listens(role))
+        CHECK(zlink_set_tls_server(handle, config.cert, config.key, 0));
+    if (config.cert && !listens(role))
+        CHECK(zlink_set_tls_client(handle, config.cert, "localhost", 0));
+}
+
+struct sock *sock_open(enum role role, const char *endpoint) {
+    struct sock *sock = allocate(1, sizeof *sock);
+    sock->role = role;
+    sock->target = config.routed ? &server_id : NULL;
+    sock->completion.struct_size = sizeof sock->completion;
+    sock->handle = zlink_socket(context, socket_type(role));
+    if (!sock->handle) fail("zlink_socket: %s", zlink_last_error());
+    configure(sock->handle, role);
+    if (listens(role))
+        CHECK(zlink_bind(sock->handle, endpoint));
+    else
+        CHECK(zlink_connect(sock->handle, endpoint));
+    return sock;
+}
+
+static zlink_submit_result_t submit(struct sock *sock, struct payload payload) {
+    zlink_msg_t parts[MAX_PARTS];
+    size_t count = config.parts;
+    for (size_t i = 0; i < count; i++) {
+        CHECK(zlink_msg_init_size(&parts[i], payload.size));
+        payload_write(zlink_msg_data(&parts[i]), payload);
+    }
+    const zlink_send_flags_t flags = ZLINK_SEND_FLAGS_NONE;
+    switch (sock->role) {
+    case CLIENT:
+        return zlink_request(sock->handle, sock->target, parts, count, flags, 0,
+                             (void *)(uintptr_t)payload.stamp, NULL);
+    case PUBLISHER: return zlink_publish(sock->handle, topic, parts, count, flags);
+    default: return zlink_send(sock->handle, parts, count, flags, NULL, NULL);
+    }
+}
+
+void sock_send(struct sock *sock, struct payload payload) {
+    for (zlink_submit_result_t result; (result = submit(sock, payload)) != ZLINK_SUBMIT_OK;) {
+        bool no_peer = result == ZLINK_SUBMIT_NOT_CONNECTED || result == ZLINK_SUBMIT_NOT_FOUND;
+        if (no_peer && !sock->has_sent)
+            usleep(1000);
+        else if (result != ZLINK_SUBMIT_BACKPRESSURED)
+            check(result, "sending");
+    }
+    if (!sock->has_sent) sock->has_sent = true;
+}
+
+static void read_parts(zlink_msg_t *parts, size_t count, struct payload *payload) {
+    if (count != (size_t)config.parts) fail("a record of %zu parts came", count);
+    for (size_t i = 0; i < count; i++)
+        payload_read(payload, i, zlink_msg_data(&parts[i]), zlink_msg_size(&parts[i]));
+}
+
+static int take_message(struct sock *sock, zlink_recv_flags_t flags, struct payload *payload) {
+    zlink_msg_t parts[MAX_PARTS];
+    char name[TOPIC_SIZE];
+    size_t count, name_size;
+    int result = sock->role == SUBSCRIBER
+                     ? zlink_subscribe(sock->handle, NULL, name, sizeof name, &name_size, parts,
+                                       MAX_PARTS, &count, flags)
+                     : zlink_recv(sock->handle, NULL, parts, MAX_PARTS, &count, flags);
+    if (result != ZLINK_RECV_OK) return result;
+    read_parts(parts, count, payload);
+    zlink_multipart_close(parts, count);
+    return result;
+}
+
+static int take_reply(struct sock *sock, zlink_recv_flags_t flags, struct payload *payload) {
+    zlink_completion_t *completion = &sock->completion;
+    int result = zlink_completion_recv(sock->handle, completion, flags);
+    if (result != ZLINK_RECV_OK) return result;
+    if (completion->request_result != ZLINK_REQUEST_OK)
+        fail("a request ended with %d", completion->request_result);
+    read_parts(completion->reply_parts, completion->reply_part_count, payload);
+    expect_stamp(*payload, (uintptr_t)completion->user_context);
+    zlink_completion_close(completion);
+    return result;
+}
+
+static int answer_request(struct sock *sock, zlink_recv_flags_t flags, struct payload *payload) {
+    zlink_msg_t parts[MAX_PARTS];
+    const zlink_routing_id_t *source;
+    zlink_reply_token_t token;
+    size_t count;
+    int result = zlink_router_recv(sock->handle, &source, &token, parts, MAX_PARTS, &count, flags);
+    if (result != ZLINK_RECV_OK) return result;
+    read_parts(parts, count, payload);
+    CHECK(zlink_reply(sock->handle, source, token, parts, count));
+    return result;
+}
+
+static int echo_bytes(struct sock *sock, zlink_recv_flags_t flags, struct payload *payload) {
+    zlink_msg_t bytes;
+    const zlink_routing_id_t *source;
+    size_t count;
+    int result = zlink_recv(sock->handle, &source, &bytes, 1, &count, flags);
+    if (result != ZLINK_RECV_OK) return result;
+    *payload = (struct payload){.size = zlink_msg_size(&bytes)};
+    if (payload->size == 0)
+        zlink_msg_close(&bytes);
+    else
+        CHECK(zlink_send_rid(sock->handle, source, &bytes, 1, ZLINK_SEND_FLAGS_NONE, NULL, NULL));
+    return result;
+}
+
+bool sock_recv(struct sock *sock, bool wait, struct payload *payload) {
+    zlink_recv_flags_t flags = wait ? ZLINK_RECV_FLAGS_NONE : ZLINK_RECV_FLAGS_DONTWAIT;
+    int result;
+    do {
+        switch (sock->role) {
+        case CLIENT: result = take_reply(sock, flags, payload); break;
+        case SERVER: result = answer_request(sock, flags, payload); break;
+        case STREAM_SERVER: result = echo_bytes(sock, flags, payload); break;
+        default: result = take_message(sock, flags, payload);
+        }
+    } while (result == ZLINK_RECV_NO_DATA && wait);
+    if (result == ZLINK_RECV_NO_DATA) return false;
+    check(result, "receiving");
+    return true;
+}
+
+void sock_never_time_out(struct sock *sock) {
+    CHECK(zlink_set_option(sock->handle, ZLINK_OPT_RCVTIMEO, &(int){-1}, sizeof(int)));
+}
+
+int sock_fd(struct sock *sock) {
+    zlink_fd_t fd;
+    CHECK(zlink_get_option(sock->handle, ZLINK_OPT_FD, &fd, &(size_t){sizeof fd}));
+    return fd;
+}
+
+void sock_subscribe(struct sock *sock, const char *filter) {
+    CHECK(zlink_set_subscription(sock->handle, filter));
+}
+
+void poller_add(struct sock *sock, int number) {
+    if (!poller) {
+        poller = zlink_poller_new();
+        events = allocate(config.clients, sizeof *events);
+    }
+    short interest = sock->role == CLIENT ? ZLINK_POLLCOMPLETION : ZLINK_POLLIN;
+    CHECK(zlink_poller_add(poller, sock->handle, (void *)(intptr_t)number, interest));
+}
+
+int poller_wait(int *ready) {
+    int count = zlink_poller_wait(poller, events, config.clients, -1, NULL);
+    if (count < 0) fail("zlink_poller_wait: %s", zlink_last_error());
+    for (int i = 0; i < count; i++) ready[i] = (intptr_t)events[i].user_data;
+    return count;
+}
