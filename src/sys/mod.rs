@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod clock;
+pub mod memory;
 mod net;
 
 pub use clock::{Alarm, Time};

@@ -1,0 +1,292 @@
+//! Automatic byte limits: how a context shares a memory budget among its queues.
+//!
+//! 1. Memory is the configured figure, else the process's limit, else physical RAM.
+//! 2. The budget is the configured figure, else the profile's share of that memory, capped.
+//! 3. Manual limits come off the budget; the other queues get their minimum and an even share.
+//! 4. The context plans again a while after options or connections change.
+//! 5. A new connection is admitted only if every queue's minimum still fits in memory.
+
+use crate::error;
+use crate::error::Result;
+use crate::options::{ContextOpt, ContextOptions, SocketType};
+use crate::sys::memory::Memory;
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+
+/// Queues of one class share a range of limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueClass {
+    General,
+    Subscriber,
+    Stream,
+}
+
+const CLASSES: [QueueClass; 3] = [QueueClass::General, QueueClass::Subscriber, QueueClass::Stream];
+
+impl QueueClass {
+    pub fn of(socket_type: SocketType) -> Self {
+        match socket_type {
+            SocketType::Sub | SocketType::XSub => Self::Subscriber,
+            SocketType::Stream => Self::Stream,
+            _ => Self::General,
+        }
+    }
+}
+
+struct Profile {
+    percent: u64,
+    cap: u64,
+    /// Least and greatest limit, by class.
+    ranges: [(u64, u64); 3],
+}
+
+/// In the order of `zlink_auto_hwm_profile_t`.
+const PROFILES: [Profile; 4] = [
+    Profile {
+        percent: 2,
+        cap: 64 * MIB,
+        ranges: [(32 * KIB, 512 * KIB), (32 * KIB, 512 * KIB), (8 * KIB, 32 * KIB)],
+    },
+    Profile {
+        percent: 3,
+        cap: 256 * MIB,
+        ranges: [(32 * KIB, 2 * MIB), (32 * KIB, 2 * MIB), (16 * KIB, 64 * KIB)],
+    },
+    Profile {
+        percent: 5,
+        cap: 512 * MIB,
+        ranges: [(64 * KIB, MIB), (64 * KIB, 2 * MIB), (64 * KIB, 128 * KIB)],
+    },
+    Profile {
+        percent: 8,
+        cap: 1024 * MIB,
+        ranges: [(128 * KIB, 8 * MIB), (128 * KIB, 8 * MIB), (256 * KIB, 512 * KIB)],
+    },
+];
+
+impl Profile {
+    fn of(options: &ContextOptions) -> &'static Self {
+        &PROFILES[options.auto_hwm_profile as usize]
+    }
+
+    fn min(&self, class: QueueClass) -> u64 {
+        self.ranges[class as usize].0
+    }
+
+    fn max(&self, class: QueueClass) -> u64 {
+        self.ranges[class as usize].1
+    }
+}
+
+/// A count of a context's queues. A connection has two: one each way.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    all: [u64; 3],
+    automatic: [u64; 3],
+    unlimited: [u64; 3],
+    manual_bytes: u64,
+}
+
+impl Census {
+    /// Counts `queues` more, whose limit is `manual` if the program set one (0 is no limit).
+    pub fn add(&mut self, class: QueueClass, manual: Option<u64>, queues: u64) {
+        self.all[class as usize] += queues;
+        match manual {
+            None => self.automatic[class as usize] += queues,
+            Some(0) => self.unlimited[class as usize] += queues,
+            Some(limit) => {
+                self.manual_bytes = self.manual_bytes.saturating_add(limit.saturating_mul(queues));
+            }
+        }
+    }
+
+    pub fn queues(&self) -> u64 {
+        self.all.iter().sum()
+    }
+
+    pub fn unlimited_queues(&self) -> u64 {
+        self.unlimited.iter().sum()
+    }
+}
+
+fn total(queues: [u64; 3], each: impl Fn(QueueClass) -> u64) -> u64 {
+    CLASSES.into_iter().map(|class| queues[class as usize] * each(class)).sum()
+}
+
+/// The limits for one census, and how they came about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    pub memory: u64,
+    pub budget: u64,
+    /// What manual limits take from the budget. It saturates.
+    pub manual_reserved: u64,
+    /// All limits together, manual ones included. It saturates.
+    pub planned: u64,
+    /// The minimums exceed the budget, and were granted all the same.
+    pub insufficient: bool,
+    limits: [u64; 3],
+}
+
+impl Plan {
+    pub fn new(options: &ContextOptions, memory: Memory, census: &Census) -> Self {
+        let profile = Profile::of(options);
+        let memory = resolve(options, memory);
+        let budget = match options.auto_hwm_core_budget_bytes {
+            0 => {
+                let share = (u128::from(memory) * u128::from(profile.percent) / 100) as u64;
+                share.min(profile.cap.max(census.queues() * profile.min(QueueClass::General)))
+            }
+            configured => configured,
+        };
+        let manual_reserved =
+            census.manual_bytes.saturating_add(total(census.unlimited, |class| profile.max(class)));
+        let minimums = total(census.automatic, |class| profile.min(class));
+        let spare = budget.checked_sub(manual_reserved.saturating_add(minimums));
+        let limits = spread(profile, census.automatic, spare.unwrap_or(0));
+        let automatic = total(census.automatic, |class| limits[class as usize]);
+        let planned = manual_reserved.saturating_add(automatic);
+        Self { memory, budget, manual_reserved, planned, insufficient: spare.is_none(), limits }
+    }
+
+    /// The limit of an automatic queue of `class`, counted in the census or about to be.
+    pub fn limit(&self, class: QueueClass) -> u64 {
+        self.limits[class as usize]
+    }
+}
+
+/// Raises all queues above their minimum by the same amount, each stopping at its maximum.
+fn spread(profile: &Profile, queues: [u64; 3], mut spare: u64) -> [u64; 3] {
+    let headroom = |class| profile.max(class) - profile.min(class);
+    let mut first_full_first = CLASSES;
+    first_full_first.sort_by_key(|&class| headroom(class));
+    let mut waiting: u64 = queues.iter().sum();
+    let mut limits = [0; 3];
+    let mut raise = 0;
+    for class in first_full_first {
+        // A class with no queue yet gets what its first one would.
+        raise = headroom(class).min(raise.max(spare / waiting.max(1)));
+        limits[class as usize] = profile.min(class) + raise;
+        spare -= raise * queues[class as usize];
+        waiting -= queues[class as usize];
+    }
+    limits
+}
+
+fn resolve(options: &ContextOptions, memory: Memory) -> u64 {
+    match options.auto_hwm_memory_limit_bytes {
+        0 => memory.hard_limit.map_or(memory.physical, |limit| limit.min(memory.physical)),
+        configured => configured,
+    }
+}
+
+/// Fails with `ENOBUFS` unless one more connection of `class` fits beside those in `census`.
+pub fn admit_connection(
+    options: &ContextOptions,
+    memory: Memory,
+    census: &Census,
+    class: QueueClass,
+) -> Result<()> {
+    let profile = Profile::of(options);
+    let needed = total(census.all, |class| profile.min(class)) + 2 * profile.min(class);
+    let memory = resolve(options, memory);
+    if options.auto_hwm_enable && needed > memory {
+        return Err(error!(
+            ENOBUFS,
+            "one more connection would bring queues to {needed} bytes; the memory limit is {memory}"
+        ));
+    }
+    Ok(())
+}
+
+/// Fails with `EINVAL` if the options promise more memory than the process may have.
+pub fn check_options(options: &ContextOptions, memory: Memory) -> Result<()> {
+    let Some(limit) = memory.hard_limit else { return Ok(()) };
+    let promises = [
+        (ContextOpt::AutoHwmMemoryLimitBytes, options.auto_hwm_memory_limit_bytes),
+        (ContextOpt::AutoHwmCoreBudgetBytes, options.auto_hwm_core_budget_bytes),
+    ];
+    match promises.into_iter().find(|&(_, bytes)| bytes > limit) {
+        Some((opt, bytes)) => {
+            Err(error!(EINVAL, "{opt} is {bytes}, above this process's limit of {limit} bytes"))
+        }
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::QueueClass::*;
+    use super::*;
+
+    const LARGE: Memory = Memory { hard_limit: None, physical: 16 << 30 };
+
+    fn census(groups: &[(QueueClass, Option<u64>, u64)]) -> Census {
+        let mut census = Census::default();
+        groups.iter().for_each(|&(class, manual, queues)| census.add(class, manual, queues));
+        census
+    }
+
+    fn plan_with_budget(budget: u64, census: &Census) -> Plan {
+        let mut options = ContextOptions::default();
+        options.auto_hwm_core_budget_bytes = budget;
+        Plan::new(&options, LARGE, census)
+    }
+
+    #[test]
+    fn default_limits_fall_from_the_maximum_to_the_minimum_as_connections_grow() {
+        for (connections, limit) in [(0, MIB), (256, MIB), (512, 512 * KIB), (4096, 64 * KIB)] {
+            let plan = plan_with_budget(0, &census(&[(General, None, 2 * connections)]));
+            assert_eq!((plan.limit(General), plan.insufficient), (limit, false));
+        }
+    }
+
+    #[test]
+    fn the_budget_is_a_share_of_the_process_limit() {
+        let memory = Memory { hard_limit: Some(100 * MIB), ..LARGE };
+        let plan = Plan::new(&ContextOptions::default(), memory, &Census::default());
+        assert_eq!((plan.memory, plan.budget), (100 * MIB, 5 * MIB));
+    }
+
+    #[test]
+    fn what_a_full_class_cannot_take_goes_to_the_others() {
+        let plan = plan_with_budget(MIB, &census(&[(Stream, None, 2), (General, None, 2)]));
+        assert_eq!((plan.limit(Stream), plan.limit(General)), (128 * KIB, 384 * KIB));
+        assert_eq!(plan.planned, MIB);
+    }
+
+    #[test]
+    fn manual_limits_come_off_the_budget_and_none_counts_as_the_maximum() {
+        let queues = [(General, Some(0), 1), (General, Some(512 * KIB), 1), (General, None, 2)];
+        let plan = plan_with_budget(2 * MIB, &census(&queues));
+        assert_eq!((plan.manual_reserved, plan.limit(General)), (1536 * KIB, 256 * KIB));
+    }
+
+    #[test]
+    fn minimums_are_granted_even_when_they_do_not_fit() {
+        let plan =
+            plan_with_budget(1, &census(&[(General, Some(u64::MAX), 2), (General, None, 2)]));
+        assert_eq!((plan.limit(General), plan.insufficient), (64 * KIB, true));
+        assert_eq!(plan.planned, u64::MAX);
+    }
+
+    #[test]
+    fn a_connection_is_refused_when_its_minimums_exceed_memory() {
+        let mut options = ContextOptions::default();
+        options.auto_hwm_memory_limit_bytes = 256 * KIB;
+        let admit = |queues| {
+            admit_connection(&options, LARGE, &census(&[(General, None, queues)]), General)
+        };
+        assert!(admit(2).is_ok());
+        assert_eq!(admit(4).unwrap_err().errno(), libc::ENOBUFS);
+    }
+
+    #[test]
+    fn options_cannot_promise_more_than_the_hard_limit() {
+        let mut options = ContextOptions::default();
+        options.auto_hwm_core_budget_bytes = MIB + 1;
+        assert!(check_options(&options, LARGE).is_ok());
+        let small = Memory { hard_limit: Some(MIB), ..LARGE };
+        assert_eq!(check_options(&options, small).unwrap_err().errno(), libc::EINVAL);
+    }
+}
