@@ -117,6 +117,24 @@ option_table! {
         /// Poll for some microseconds before sleeping, which shortens round trips.
         BusyPoll { Common BUSY_POLL = 0x3800 } busy_poll: bool = true;
 
+        /// The Bolt version of the calls that later connections make: a zlink_bolt_version_t.
+        BoltVersion { Common BOLT_VERSION = 0x3810 } bolt_version: i32 = 1, min 1, max 3;
+        /// Whether those calls ask for a CRC: 1 yes, 0 no, -1 in version 2.2 only.
+        BoltCrc { Common BOLT_CRC = 0x3811 } bolt_crc: i32 = -1, min -1, max 1;
+        /// The label on their content, such as a zlink_bolt_codec_t.
+        BoltCodec { Common BOLT_CODEC = 0x3812 } bolt_codec: i32 = 1, min 0, max 255;
+        /// Quiet milliseconds before a dialled Bolt connection sends a heartbeat; 0 sends none.
+        BoltHeartbeatIvl { Common BOLT_HEARTBEAT_IVL = 0x3813 }
+            bolt_heartbeat_ivl: i32 = 15000, min 0;
+        /// Milliseconds that a Bolt peer has to answer a heartbeat.
+        BoltHeartbeatTimeout { Common BOLT_HEARTBEAT_TIMEOUT = 0x3814 }
+            bolt_heartbeat_timeout: i32 = 1000, min 1;
+        /// Unanswered heartbeats in a row that end a Bolt connection.
+        BoltHeartbeatMisses { Common BOLT_HEARTBEAT_MISSES = 0x3815 }
+            bolt_heartbeat_misses: i32 = 3, min 1;
+        /// Idle milliseconds that end an accepted Bolt connection; 0 is no limit.
+        BoltIdleTimeout { Common BOLT_IDLE_TIMEOUT = 0x3816 } bolt_idle_timeout: i32 = 90000, min 0;
+
         /// A send to an unknown routing id fails; when off, the record is dropped.
         Mandatory { Router MANDATORY = 0x3101 } mandatory: bool = true;
         /// Open each connection with one empty record, which shows a ROUTER who is there.

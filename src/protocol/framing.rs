@@ -25,16 +25,27 @@ impl<const N: usize> Gather<N> {
         self.len == 0
     }
 
-    /// The header's first `LEN` bytes, taking from `input` those that are still missing.
     #[inline]
-    pub fn first<const LEN: usize>(&mut self, input: &mut &[u8]) -> Option<[u8; LEN]> {
-        const { assert!(LEN <= N && N <= u8::MAX as usize) };
+    pub fn held(&self) -> &[u8] {
+        &self.bytes[..usize::from(self.len)]
+    }
+
+    /// Takes from `input` until it holds `len` bytes or the input ends.
+    #[inline]
+    pub fn top_up(&mut self, len: usize, input: &mut &[u8]) {
+        const { assert!(N <= u8::MAX as usize) };
         let held = usize::from(self.len);
-        let (piece, rest) = input.split_at(LEN.saturating_sub(held).min(input.len()));
+        let (piece, rest) = input.split_at(len.saturating_sub(held).min(input.len()));
         self.bytes[held..][..piece.len()].copy_from_slice(piece);
         self.len += piece.len() as u8;
         *input = rest;
-        self.bytes[..usize::from(self.len)].first_chunk().copied()
+    }
+
+    /// The header's first `LEN` bytes, taking from `input` those that are still missing.
+    #[inline]
+    pub fn first<const LEN: usize>(&mut self, input: &mut &[u8]) -> Option<[u8; LEN]> {
+        self.top_up(LEN, input);
+        self.held().first_chunk().copied()
     }
 
     /// Makes way for the next header.

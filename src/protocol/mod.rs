@@ -3,6 +3,8 @@
 //! Every protocol yields the same records and events, so correlation, timeouts, limits,
 //! redialling and monitoring are written once, above this layer.
 
+#[cfg(feature = "bolt")]
+pub mod bolt;
 mod framing;
 mod outbox;
 mod raw;

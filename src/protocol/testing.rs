@@ -121,6 +121,19 @@ impl End {
         pieces.iter().try_for_each(|piece| self.feed(piece))
     }
 
+    /// Reads of very mixed sizes.
+    pub fn feed_at_random(
+        &mut self,
+        mut wire: &[u8],
+        random: &mut fastrand::Rng,
+    ) -> Result<(), Fault> {
+        while !wire.is_empty() {
+            let most = random.choice([9, 200, 50_000]).unwrap();
+            self.feed(wire.split_off(..random.usize(..most).min(wire.len())).unwrap())?;
+        }
+        Ok(())
+    }
+
     pub fn finish(&mut self) -> Result<(), Fault> {
         self.with_io(|protocol, io| protocol.finish(io))
     }

@@ -422,11 +422,7 @@ fn z53_random_records_survive_random_cuts() {
     };
     let records: Vec<_> = (1..500).map(&mut record).collect();
     let wire: Vec<u8> = records.iter().flat_map(|it| sender.encode(it).unwrap()).collect();
-    let mut unread = &wire[..];
-    while !unread.is_empty() {
-        let most = random.choice([9, 200, 50_000]).unwrap();
-        receiver.feed(unread.split_off(..random.usize(..most).min(unread.len())).unwrap()).unwrap();
-    }
+    receiver.feed_at_random(&wire, &mut random).unwrap();
     assert!(receiver.received() == records);
     assert_eq!(receiver.finish(), Ok(()));
 }

@@ -1,0 +1,93 @@
+//! When to send a heartbeat, and when to give a connection up.
+
+use crate::error;
+use crate::error::Result;
+use crate::options::{Opt, Options};
+use crate::protocol::{Io, Role};
+use crate::sys::Time;
+
+/// The dialling end sends heartbeats; the accepting end closes a connection that has gone idle.
+pub struct Liveness {
+    /// Milliseconds; 0 turns a rule off.
+    idle_limit: i32,
+    interval: i32,
+    patience: i32,
+    misses_allowed: i32,
+    misses: i32,
+    last_read: Time,
+    last_heartbeat: Time,
+    /// Nothing has been read since the last heartbeat, whose patience has not yet run out.
+    is_waiting: bool,
+    next_check: Time,
+}
+
+impl Liveness {
+    pub fn new(options: &Options, role: Role) -> Self {
+        let dialled = role != Role::Acceptor;
+        Self {
+            idle_limit: if dialled { 0 } else { options.bolt_idle_timeout },
+            interval: if dialled { options.bolt_heartbeat_ivl } else { 0 },
+            patience: options.bolt_heartbeat_timeout,
+            misses_allowed: options.bolt_heartbeat_misses,
+            misses: 0,
+            last_read: Time::ZERO,
+            last_heartbeat: Time::ZERO,
+            is_waiting: false,
+            next_check: Time::NEVER,
+        }
+    }
+
+    pub fn start(&mut self, now: Time) {
+        (self.last_read, self.last_heartbeat) = (now, now);
+        self.next_check = now.after_limit_ms(self.idle_limit.max(self.interval));
+    }
+
+    /// Any bytes prove the peer alive, since an answer may be stuck behind a long frame.
+    #[inline]
+    pub fn heard(&mut self, now: Time) {
+        (self.last_read, self.misses, self.is_waiting) = (now, 0, false);
+    }
+
+    pub fn next_check(&self) -> Time {
+        self.next_check
+    }
+
+    /// Says whether a heartbeat is to be sent now.
+    pub fn check(&mut self, io: &Io<'_>) -> Result<bool> {
+        let idle_at = self.last_read.max(io.last_write).after_limit_ms(self.idle_limit);
+        if io.now >= idle_at {
+            let (option, limit) = (Opt::BoltIdleTimeout, self.idle_limit);
+            return Err(error!(ETIMEDOUT, "the connection was idle for {option} ({limit} ms)"));
+        }
+        if self.is_waiting && io.now >= self.answer_due() {
+            self.miss(io)?;
+        }
+        let quiet_since = self.last_read.min(io.last_write).max(self.last_heartbeat);
+        let heartbeat_at = quiet_since.after_limit_ms(self.interval);
+        let sends = !self.is_waiting && io.now >= heartbeat_at;
+        if sends {
+            (self.last_heartbeat, self.is_waiting) = (io.now, true);
+        }
+        self.next_check = match self.is_waiting {
+            // The answer may come at any moment, and the next heartbeat is then due as usual.
+            true => self.answer_due().min(io.now.after_ms(self.interval)),
+            false => heartbeat_at.min(idle_at),
+        };
+        Ok(sends)
+    }
+
+    fn answer_due(&self) -> Time {
+        self.last_heartbeat.after_ms(self.patience)
+    }
+
+    fn miss(&mut self, io: &Io<'_>) -> Result<()> {
+        self.is_waiting = false;
+        // A peer that is still taking a long frame of ours has not yet seen the heartbeat.
+        let is_draining = !io.outbox.is_empty() && io.last_write > self.last_heartbeat;
+        self.misses = if is_draining { 0 } else { self.misses + 1 };
+        if self.misses >= self.misses_allowed {
+            return Err(error!(ETIMEDOUT, "the peer left {} heartbeats unanswered", self.misses));
+        }
+        Ok(())
+    }
+}

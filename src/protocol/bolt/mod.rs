@@ -1,0 +1,207 @@
+//! SOFA-Bolt, a protocol of DEALER and ROUTER. Every record is a class name, a header and content.
+
+mod frame;
+pub mod header_map;
+mod liveness;
+mod reader;
+pub mod status;
+#[cfg(test)]
+mod tests;
+
+use super::{Event, Fault, Greeting, Io, Outbox, Protocol, Role};
+use crate::error;
+use crate::error::Result;
+use crate::message::{Extras, Filling, Head, Kind, Message};
+use crate::options::{Options, SocketType};
+use crate::sys::Time;
+use frame::{Dialect, Frame, PARTS, Purpose, Version};
+use liveness::Liveness;
+use reader::{Reader, queue_for};
+
+/// Requests take the positive ids, and oneways and heartbeats the negative ones. Some servers
+/// answer a oneway, and that answer must not complete a request.
+const REQUEST_IDS: u32 = i32::MAX as u32;
+/// A peer that provokes this many bytes of the library's own answers without reading is cut off.
+const UNREAD_ANSWERS_MAX: usize = 8 << 20;
+
+pub struct Bolt {
+    reader: Reader,
+    liveness: Liveness,
+    /// Of the frames that are not answers.
+    dialect: Dialect,
+    codec: u8,
+    /// The accepting end takes up the dialect of the peer's calls.
+    follows_peer: bool,
+    takes_requests: bool,
+    announced: bool,
+    last_unanswered_id: u32,
+    /// At most this much of the outbox is the library's own answers.
+    unread_answers: usize,
+}
+
+impl Bolt {
+    pub fn new(options: &Options, role: Role) -> Self {
+        let version = Version::from_number(options.bolt_version as u8);
+        // Some peers take the switch of version 2.1 for a CRC, so it is set only when asked for.
+        let crc_switch = options.bolt_crc > 0 || options.bolt_crc < 0 && version == Version::V2_2;
+        Self {
+            reader: Reader::new(options),
+            liveness: Liveness::new(options, role),
+            dialect: Dialect { version, crc_switch },
+            codec: options.bolt_codec as u8,
+            follows_peer: role == Role::Acceptor,
+            takes_requests: options.socket_type == SocketType::Router,
+            announced: false,
+            last_unanswered_id: 0,
+            unread_answers: 0,
+        }
+    }
+
+    fn next_unanswered_id(&mut self) -> u32 {
+        self.last_unanswered_id = self.last_unanswered_id.wrapping_add(1);
+        self.last_unanswered_id | !REQUEST_IDS
+    }
+
+    #[inline]
+    fn read(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<()> {
+        while let Some(frame) = self.reader.next(input, io)? {
+            self.accept(frame, io)?;
+        }
+        Ok(())
+    }
+
+    /// Makes a record of the parts that have been read, or discards them.
+    #[inline]
+    fn accept(&mut self, frame: Frame, io: &mut Io<'_>) -> Result<()> {
+        let Frame { dialect, purpose, id, codec } = frame;
+        let mut extras = Extras { codec, ..Extras::default() };
+        let has_room = io.inbox.is_empty() || io.inbox.cost() < io.inbox_limit;
+        match purpose {
+            Purpose::Response { status } if id <= REQUEST_IDS => {
+                (extras.status, extras.errno) = (status, status::errno_of(status).unwrap_or(0));
+                io.replies.commit(Kind::Reply, id.into(), extras);
+                return Ok(());
+            }
+            Purpose::Request { timeout_ms } if has_room && self.takes_requests => {
+                extras.echo = dialect.to_echo();
+                if timeout_ms > 0 {
+                    extras.expires = io.now.after_ms(timeout_ms);
+                }
+                io.inbox.commit(Kind::Request, id.into(), extras);
+            }
+            Purpose::Oneway if has_room => io.inbox.commit(Kind::Data, 0, extras),
+            _ => return self.handle_alone(frame, io),
+        }
+        if self.follows_peer {
+            self.dialect = dialect;
+        }
+        Ok(())
+    }
+
+    /// Deals with a frame that the program will not see.
+    #[inline(never)]
+    fn handle_alone(&mut self, frame: Frame, io: &mut Io<'_>) -> Result<()> {
+        queue_for(&frame, io).rollback();
+        let answer = match frame.purpose {
+            Purpose::Heartbeat => Purpose::HeartbeatAck,
+            Purpose::Request { .. } if self.takes_requests => {
+                io.turned_away += 1;
+                Purpose::Response { status: status::SERVER_THREADPOOL_BUSY }
+            }
+            Purpose::Request { .. } => Purpose::Response { status: status::NO_PROCESSOR },
+            Purpose::Oneway => {
+                io.turned_away += 1;
+                return Ok(());
+            }
+            Purpose::Response { .. } | Purpose::HeartbeatAck => return Ok(()),
+        };
+        let before = io.outbox.len();
+        Frame::put_bare(frame.dialect.version, answer, frame.id, io.outbox);
+        self.unread_answers = self.unread_answers.min(before) + (io.outbox.len() - before);
+        if self.unread_answers > UNREAD_ANSWERS_MAX {
+            return Err(error!(EPROTO, "the peer keeps asking but does not read the answers"));
+        }
+        Ok(())
+    }
+}
+
+fn fail(error: error::Error, io: &mut Io<'_>) -> Fault {
+    io.inbox.rollback();
+    io.replies.rollback();
+    error.into()
+}
+
+impl Protocol for Bolt {
+    fn decode(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Event>, Fault> {
+        if !self.announced {
+            self.announced = true;
+            self.liveness.start(io.now);
+            let (sequence_mask, peer) = (REQUEST_IDS.into(), Greeting::of(SocketType::Router));
+            let greeting = Greeting { sequence_mask, reads_when_full: true, ..peer };
+            return Ok(Some(Event::Ready(Box::new(greeting))));
+        }
+        if !input.is_empty() || !self.reader.is_between_frames() {
+            self.liveness.heard(io.now);
+        }
+        self.read(input, io).map(|()| None).map_err(|error| fail(error, io))
+    }
+
+    fn filling(&mut self) -> Option<&mut Filling> {
+        self.reader.filling()
+    }
+
+    fn finish(&mut self, io: &mut Io<'_>) -> Result<(), Fault> {
+        if self.reader.is_between_frames() {
+            return Ok(());
+        }
+        Err(fail(error!(EPROTO, "the peer closed in the middle of a Bolt frame"), io))
+    }
+
+    fn encode(&mut self, head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
+        const NO_PARTS: &[Message; PARTS] = &[const { Message::empty() }; PARTS];
+        let Extras { timeout_ms, errno, status, codec, echo, .. } = head.extras;
+        let parts = match parts.try_into() {
+            Ok(parts) => parts,
+            Err(_) if parts.is_empty() && head.kind == Kind::Reply => NO_PARTS,
+            Err(_) => {
+                let count = parts.len();
+                return Err(error!(
+                    EINVAL,
+                    "Bolt takes 3 parts (class, header, content), not {count}"
+                ));
+            }
+        };
+        let id = head.sequence as u32;
+        // A call that is being relayed keeps the codec that it came with.
+        let (dialect, own_codec) = (self.dialect, if codec == 0 { self.codec } else { codec });
+        let frame = match head.kind {
+            Kind::Reply => {
+                let status = if status == 0 { status::of_errno(errno) } else { status };
+                let purpose = Purpose::Response { status };
+                Frame { dialect: Dialect::from_echo(echo), purpose, id, codec }
+            }
+            Kind::Request => {
+                let purpose =
+                    Purpose::Request { timeout_ms: timeout_ms.try_into().unwrap_or(i32::MAX) };
+                Frame { dialect, purpose, id: id & REQUEST_IDS, codec: own_codec }
+            }
+            Kind::Data | Kind::Subscribe | Kind::Cancel => {
+                let id = self.next_unanswered_id();
+                Frame { dialect, purpose: Purpose::Oneway, id, codec: own_codec }
+            }
+        };
+        frame.put_checked(parts, outbox)
+    }
+
+    fn deadline(&self) -> Time {
+        self.liveness.next_check()
+    }
+
+    fn tick(&mut self, io: &mut Io<'_>) -> Result<(), Fault> {
+        if self.liveness.check(io).map_err(|error| fail(error, io))? {
+            let id = self.next_unanswered_id();
+            Frame::put_bare(self.dialect.version, Purpose::Heartbeat, id, io.outbox);
+        }
+        Ok(())
+    }
+}
