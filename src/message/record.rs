@@ -43,6 +43,8 @@ pub struct Extras {
     pub expires: Time,
     /// On a request to send: how long we will wait.
     pub timeout_ms: u32,
+    /// On a received request: how urgent its sender says that it is.
+    pub priority: u32,
     /// On a reply: why the request failed, or 0.
     pub errno: i32,
     /// On a reply: the protocol's own status.

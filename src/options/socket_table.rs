@@ -135,6 +135,30 @@ option_table! {
         /// Idle milliseconds that end an accepted Bolt connection; 0 is no limit.
         BoltIdleTimeout { Common BOLT_IDLE_TIMEOUT = 0x3816 } bolt_idle_timeout: i32 = 90000, min 0;
 
+        /// The HBase service that a client calls.
+        HbaseService { Common HBASE_SERVICE = 0x3820 }
+            hbase_service: String = "ClientService", min 1, max 255, on [Dealer];
+        /// The user that an HBase client claims to be.
+        HbaseUser { Common HBASE_USER = 0x3821 }
+            hbase_user: String = "zlink", min 1, max 255, on [Dealer];
+        /// The layout of an HBase client's cell blocks: a zlink_hbase_codec_t.
+        HbaseCodec { Common HBASE_CODEC = 0x3822 } hbase_codec: i32 = 1, min 0, max 3, on [Dealer];
+        /// How an HBase client's cell blocks travel: a zlink_hbase_compressor_t.
+        HbaseCompressor { Common HBASE_COMPRESSOR = 0x3823 }
+            hbase_compressor: i32 = 0, min 0, max 6, on [Dealer];
+        /// The priority of an HBase client's calls: 0 is normal and 200 is high.
+        HbasePriority { Common HBASE_PRIORITY = 0x3824 }
+            hbase_priority: i32 = 0, min 0, on [Dealer];
+        /// The HBase release that a client asks to be treated as; empty names none.
+        HbaseClientVersion { Common HBASE_CLIENT_VERSION = 0x3825 }
+            hbase_client_version: String = "2.6.0", max 255, on [Dealer];
+        /// The services that an HBase server accepts, with commas between them.
+        HbaseServices { Common HBASE_SERVICES = 0x3826 }
+            hbase_services: String = "ClientService", min 1, max 511, on [Router];
+        /// What an HBase server tells a client that asks for the cluster's id.
+        HbaseClusterId { Common HBASE_CLUSTER_ID = 0x3827 }
+            hbase_cluster_id: String = "zlink", min 1, max 255, on [Router];
+
         /// A send to an unknown routing id fails; when off, the record is dropped.
         Mandatory { Router MANDATORY = 0x3101 } mandatory: bool = true;
         /// Open each connection with one empty record, which shows a ROUTER who is there.

@@ -121,5 +121,5 @@ macro_rules! option_table {
         &[$(Name { family: Family::$family, name: stringify!($name), number: $number }),+]
     };
     (@default) => { Default::default() };
-    (@default $value:literal) => { $value };
+    (@default $value:literal) => { $value.to_owned() };
 }

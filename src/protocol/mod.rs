@@ -6,6 +6,8 @@
 #[cfg(feature = "bolt")]
 pub mod bolt;
 mod framing;
+#[cfg(feature = "hbase")]
+pub mod hbase;
 mod outbox;
 mod raw;
 #[cfg(test)]

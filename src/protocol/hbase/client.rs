@@ -1,0 +1,181 @@
+//! The end that makes calls.
+
+use std::mem;
+
+use prost::Message as _;
+
+use super::cells::{Codec, LENGTH_MAX, put_sized};
+use super::compression::Compressor;
+use super::frame::{BlockFormat, Frames};
+use super::messages::*;
+use super::{PREAMBLE, REGISTRY_PREAMBLE, exceptions, wrong_kind};
+use crate::error;
+use crate::error::{Error, Result};
+use crate::message::{Extras, Filling, Head, Kind, Message, RecordQueue};
+use crate::options::{Options, SocketType};
+use crate::protocol::framing::record_limit;
+use crate::protocol::{Event, Fault, FaultDetail, Greeting, Io, Outbox, Protocol, Step};
+
+/// Java's client asks this service's one method with a preamble of its own, and so do we.
+const REGISTRY_SERVICE: &str = "ConnectionRegistryService";
+const REGISTRY_METHOD: &str = "GetConnectionRegistry";
+
+pub struct Client {
+    /// All that this end says first.
+    hello: Vec<u8>,
+    is_ready: bool,
+    /// On a connection to the registry: the calls that its single answer will complete.
+    registry_calls: Option<Vec<u64>>,
+    request: RequestHeader,
+    frames: Frames<ResponseHeader>,
+}
+
+impl Client {
+    pub fn new(options: &Options) -> Self {
+        let codec = Codec::numbered(options.hbase_codec);
+        let compressor = codec.and(Compressor::numbered(options.hbase_compressor));
+        let format = BlockFormat { codec, compressor };
+        let is_registry = options.hbase_service == REGISTRY_SERVICE;
+        Self {
+            hello: if is_registry { REGISTRY_PREAMBLE.to_vec() } else { hello(options, format) },
+            is_ready: false,
+            registry_calls: is_registry.then(Vec::new),
+            request: RequestHeader {
+                has_parameter: true,
+                priority: options.hbase_priority as u32,
+                ..RequestHeader::default()
+            },
+            frames: Frames::new(record_limit(options), format),
+        }
+    }
+
+    /// Deals with a frame that is not a call's ordinary answer. Its parts are still open.
+    #[cold]
+    fn settle_unusual(&mut self, replies: &mut RecordQueue) -> Result<(), Fault> {
+        replies.rollback();
+        let call_id = self.frames.header.call_id;
+        if let Some(response) = self.frames.header.exception.take() {
+            let (errno, exception) = exceptions::received(*response);
+            if call_id == CONNECTION_ID {
+                let summary = exception.text.lines().next().unwrap_or_default().escape_debug();
+                let class = exception.class.escape_debug();
+                let text = format!("the HBase server ended the connection: {class}: {summary}");
+                let errno =
+                    if errno == error::errno::EACCES { errno } else { error::errno::EPROTO };
+                let (error, exception) = (Error::new(errno, text), Some(exception));
+                return Err(Fault(Box::new(FaultDetail { error, step: Step::Other, exception })));
+            }
+            let extras = Extras { errno, exception: Some(exception.into()), ..Extras::default() };
+            replies.commit(Kind::Reply, call_id.into(), extras);
+            return Ok(());
+        }
+        Err(error!(EPROTO, "an HBase response has neither a message nor an exception").into())
+    }
+
+    /// Completes every waiting call with a copy of the connection's own answer.
+    #[cold]
+    fn share_answer(&mut self, mut answer: RecordQueue, replies: &mut RecordQueue) {
+        let mut parts = Vec::new();
+        let head = answer.pop(|_, part| parts.push(part)).unwrap_or_default();
+        for sequence in self.registry_calls.iter_mut().flat_map(mem::take) {
+            replies.push(Head { sequence, ..head.clone() }, parts.clone());
+        }
+    }
+
+    /// Commits the next response to `replies`. False once `input` is used up.
+    #[inline]
+    fn read_reply(&mut self, input: &mut &[u8], replies: &mut RecordQueue) -> Result<bool, Fault> {
+        let Some(body) = self.frames.next(input, replies)? else { return Ok(false) };
+        if body.message.is_none() || self.frames.header.exception.is_some() {
+            self.settle_unusual(replies)?;
+        } else {
+            let extras = Extras { codec: self.frames.format.codec_number(), ..Extras::default() };
+            replies.commit(Kind::Reply, self.frames.header.call_id.into(), extras);
+        }
+        Ok(true)
+    }
+}
+
+fn hello(options: &Options, format: BlockFormat) -> Vec<u8> {
+    let version = options.hbase_client_version.clone();
+    let header = ConnectionHeader {
+        user_info: Some(UserInformation { effective_user: options.hbase_user.clone() }),
+        service: options.hbase_service.clone(),
+        codec_class: format.codec.map_or("", Codec::class).to_owned(),
+        compressor_class: format.compressor.map_or("", Compressor::class).to_owned(),
+        version_info: (!version.is_empty()).then(|| VersionInfo { version, ..Default::default() }),
+    };
+    let mut hello = PREAMBLE.to_vec();
+    put_sized(&mut hello, 4, &header.encode_to_vec());
+    hello
+}
+
+impl Protocol for Client {
+    fn start(&mut self, outbox: &mut Outbox) {
+        // The registry answers its preamble and closes, so that waits for a call.
+        if self.registry_calls.is_none() {
+            outbox.put(&mem::take(&mut self.hello));
+        }
+    }
+
+    fn decode(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Event>, Fault> {
+        if !mem::replace(&mut self.is_ready, true) {
+            // A server that accepts the hello says nothing, so there is nothing to wait for.
+            let sequence_mask = LENGTH_MAX as u64;
+            let greeting = Greeting { sequence_mask, ..Greeting::of(SocketType::Router) };
+            return Ok(Some(Event::Ready(Box::new(greeting))));
+        }
+        if self.registry_calls.is_none() {
+            while self.read_reply(input, io.replies)? {}
+            return Ok(None);
+        }
+        let mut answer = RecordQueue::default();
+        while self.read_reply(input, &mut answer)? {
+            self.share_answer(mem::take(&mut answer), io.replies);
+        }
+        Ok(None)
+    }
+
+    fn filling(&mut self) -> Option<&mut Filling> {
+        self.frames.filling()
+    }
+
+    fn finish(&mut self, _io: &mut Io<'_>) -> Result<(), Fault> {
+        Ok(self.frames.finish()?)
+    }
+
+    fn encode(&mut self, head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
+        if head.kind != Kind::Request {
+            return Err(wrong_kind());
+        }
+        let ([method, parameter] | [method, parameter, _]) = parts else {
+            return Err(error!(
+                EINVAL,
+                "an HBase request is a method, a parameter and perhaps a cell block, not {} parts",
+                parts.len()
+            ));
+        };
+        let method = str::from_utf8(method)
+            .ok()
+            .filter(|method| !method.is_empty() && !method.as_bytes().contains(&0))
+            .ok_or_else(|| error!(EINVAL, "an HBase method is a name in UTF-8, with no NUL"))?;
+        if let Some(calls) = &mut self.registry_calls {
+            if method != REGISTRY_METHOD {
+                return Err(error!(EINVAL, "{REGISTRY_SERVICE} has only {REGISTRY_METHOD}"));
+            }
+            calls.push(head.sequence);
+            outbox.put(&mem::take(&mut self.hello));
+            return Ok(());
+        }
+        self.request.call_id = head.sequence as u32;
+        self.request.timeout_ms = head.extras.timeout_ms.min(LENGTH_MAX as u32);
+        method.clone_into(&mut self.request.method);
+        self.frames.format.write(&mut self.request, parameter, parts.get(2), outbox)
+    }
+
+    fn abandon(&mut self, sequence: u64) {
+        if let Some(calls) = &mut self.registry_calls {
+            calls.retain(|call| *call != sequence);
+        }
+    }
+}

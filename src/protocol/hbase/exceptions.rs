@@ -1,0 +1,87 @@
+//! Java's exceptions and our errnos, each in terms of the other.
+
+use std::io;
+
+use super::messages::ExceptionResponse;
+use crate::error::errno::*;
+use crate::message::Exception;
+
+macro_rules! class {
+    ($name:literal) => {
+        concat!("org.apache.hadoop.hbase.", $name)
+    };
+}
+
+/// The one name that every Java client takes to mean that the connection is over.
+pub const FATAL: &str = class!("ipc.FatalConnectionException");
+pub const DO_NOT_RETRY: &str = class!("DoNotRetryIOException");
+pub const NO_SECURITY: &str = class!("ipc.SecurityNotEnabledException");
+pub const TOO_BIG: &str = class!("exceptions.RequestTooBigException");
+const QUEUE_FULL: &str = class!("CallQueueTooBigException");
+
+/// The errno whose request result is nearest to `exception`.
+fn errno_of(exception: &ExceptionResponse) -> i32 {
+    let name = exception.class.rsplit('.').next().unwrap_or_default();
+    match name.strip_suffix("Exception").unwrap_or_default() {
+        "NotServingRegion" | "RegionMoved" | "RegionOpening" | "WrongRegion" => ESTALE,
+        "TableExists" | "NamespaceExist" => EEXIST,
+        "CallQueueTooBig"
+        | "CallDropped"
+        | "RegionTooBusy"
+        | "RpcThrottling"
+        | "ServerNotRunningYet"
+        | "PleaseHold" => EBUSY,
+        "TableNotFound" | "NamespaceNotFound" | "NoSuchColumnFamily" | "UnknownRegion"
+        | "UnknownScanner" => ENOENT,
+        "RequestTooBig" | "FailedSanityCheck" | "IllegalArgument" => EINVAL,
+        "AccessDenied" | "BadAuth" => EACCES,
+        "TimeoutIO" | "CallTimeout" => ETIMEDOUT,
+        "UnsupportedOperation" | "UnknownProtocol" => ENOTSUP,
+        "FatalConnection" | "WrongVersion" => EPROTO,
+        _ if exception.server_overloaded => EBUSY,
+        _ if exception.do_not_retry => ECANCELED,
+        _ => EIO,
+    }
+}
+
+/// What a peer's exception means to the program.
+pub fn received(response: ExceptionResponse) -> (i32, Exception) {
+    let errno = errno_of(&response);
+    let ExceptionResponse { class, stack_trace: text, host, port, do_not_retry, .. } = response;
+    (errno, Exception { class, text, do_not_retry, host, port: port.try_into().unwrap_or(0) })
+}
+
+pub fn to_send(exception: &Exception) -> ExceptionResponse {
+    ExceptionResponse {
+        host: exception.host.clone(),
+        port: exception.port.into(),
+        do_not_retry: exception.do_not_retry,
+        ..lasting(&exception.class, &exception.text)
+    }
+}
+
+/// A failure that trying again will not cure.
+pub fn lasting(class: &str, text: &str) -> ExceptionResponse {
+    ExceptionResponse {
+        class: class.to_owned(),
+        stack_trace: text.to_owned(),
+        do_not_retry: true,
+        server_overloaded: class == QUEUE_FULL,
+        ..ExceptionResponse::default()
+    }
+}
+
+/// The exception that makes a Java client do the right thing about `errno`.
+pub fn for_errno(errno: i32) -> ExceptionResponse {
+    let (class, do_not_retry) = match errno {
+        EBUSY | EAGAIN | ENOBUFS => (QUEUE_FULL, false),
+        ESTALE => (class!("NotServingRegionException"), false),
+        ETIMEDOUT => (class!("exceptions.TimeoutIOException"), false),
+        EACCES | EPERM => (class!("security.AccessDeniedException"), true),
+        EINVAL => (class!("exceptions.FailedSanityCheckException"), true),
+        ENOTSUP => (class!("exceptions.UnknownProtocolException"), true),
+        _ => (DO_NOT_RETRY, true),
+    };
+    let text = io::Error::from_raw_os_error(errno).to_string();
+    ExceptionResponse { do_not_retry, ..lasting(class, &text) }
+}
