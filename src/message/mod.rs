@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod block;
+mod envelope;
 mod filling;
 mod foreign;
 mod parts;
@@ -9,6 +10,7 @@ mod record;
 mod routing_id;
 mod spares;
 
+pub use envelope::Envelope;
 pub use filling::Filling;
 pub use foreign::{FreeFn, free_functions_pending, run_free_functions};
 pub use parts::Parts;

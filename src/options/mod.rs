@@ -27,6 +27,7 @@ include!("context_table.rs");
 pub const RECV_MODE_UNSPECIFIED: i32 = 0;
 pub const RECV_MODE_RAW: i32 = 1;
 pub const RECV_MODE_PACKET: i32 = 2;
+pub const RECV_MODE_MESSAGE: i32 = 3;
 /// The value of [`Options::rid_duplicate_policy`] that lets a new peer replace the old one.
 pub const RID_DUPLICATE_HANDOVER: i32 = 1;
 /// The value of [`Options::submit_retry_mode`] that turns retries on.

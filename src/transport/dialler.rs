@@ -6,15 +6,17 @@ use std::sync::Arc;
 use socket2::SockAddr;
 
 use super::endpoint::{Address, Place};
+use super::layers::Layers;
 use super::listener::bind_address;
 use super::plain::Plain;
-use super::{Endpoint, Stream, tuning};
+use super::{Endpoint, Stream, Usage, tuning};
 use crate::error;
 use crate::error::Result;
 use crate::options::Options;
 
 pub struct Dialler {
     endpoint: Arc<Endpoint>,
+    layers: Layers,
     ipv6: bool,
     /// `None` if finding them takes a lookup.
     known: Option<Vec<Target>>,
@@ -49,7 +51,8 @@ impl Dialler {
             }
         }
         let known = if needs_lookup { None } else { Some(find(endpoint, options.ipv6)?) };
-        Ok(Self { endpoint: Arc::new(endpoint.clone()), ipv6: options.ipv6, known })
+        let layers = Layers::new(endpoint, Usage::Connect, options)?;
+        Ok(Self { endpoint: Arc::new(endpoint.clone()), layers, ipv6: options.ipv6, known })
     }
 
     pub fn targets(&self) -> Targets {
@@ -77,7 +80,7 @@ impl Dialler {
                 _ => return Err(failure.into()),
             }
         }
-        Ok(Box::new(Plain::dialled(socket, self.endpoint.clone(), target.address.as_socket())))
+        self.layers.over(Plain::dialled(socket, self.endpoint.clone(), target.address.as_socket()))
     }
 }
 

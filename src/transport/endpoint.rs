@@ -1,5 +1,6 @@
 //! Endpoint strings, taken apart. Nothing here touches the network or the file system.
 
+use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use super::ipc;
@@ -24,6 +25,24 @@ pub(super) enum Carrier {
     Inproc,
     Ipc,
     Tcp,
+    Tls,
+    Ws,
+    Wss,
+}
+
+impl Carrier {
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Tls | Self::Wss)
+    }
+
+    pub fn has_websocket(self) -> bool {
+        matches!(self, Self::Ws | Self::Wss)
+    }
+
+    fn is_built(self) -> bool {
+        (cfg!(feature = "tls") || !self.has_tls())
+            && (cfg!(feature = "ws") || !self.has_websocket())
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -41,11 +60,18 @@ static SCHEMES: &[Scheme] = &[
     scheme("inproc", Wire::Zmp, Carrier::Inproc),
     scheme("ipc", Wire::Zmp, Carrier::Ipc),
     scheme("tcp", Wire::Zmp, Carrier::Tcp),
+    scheme("tls", Wire::Zmp, Carrier::Tls),
+    scheme("ws", Wire::Zmp, Carrier::Ws),
+    scheme("wss", Wire::Zmp, Carrier::Wss),
 ];
+
+fn built_schemes() -> impl Iterator<Item = &'static Scheme> {
+    SCHEMES.iter().filter(|scheme| scheme.carrier.is_built())
+}
 
 /// Whether this build has the scheme called `name`.
 pub fn has_scheme(name: &str) -> bool {
-    SCHEMES.iter().any(|scheme| scheme.name == name)
+    built_schemes().any(|scheme| scheme.name == name)
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +81,8 @@ pub struct Endpoint {
     pub wire: Wire,
     pub(super) scheme: &'static Scheme,
     pub(super) address: Address,
+    /// A WebSocket's path and query as written; it may be empty.
+    pub(super) path: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,16 +117,24 @@ impl Endpoint {
             .split_once("://")
             .filter(|(name, rest)| !name.is_empty() && !rest.is_empty())
             .ok_or_else(|| error!(EINVAL, "expected scheme://address, as in tcp://host:5555"))?;
-        let scheme = SCHEMES.iter().find(|scheme| scheme.name == name).ok_or_else(|| {
-            let known: Vec<_> = SCHEMES.iter().map(|scheme| scheme.name).collect();
+        let scheme = built_schemes().find(|scheme| scheme.name == name).ok_or_else(|| {
+            let known: Vec<_> = built_schemes().map(|scheme| scheme.name).collect();
             error!(EPROTONOSUPPORT, "the scheme is not one of {}", known.join(", "))
         })?;
+        let (rest, path) =
+            if scheme.carrier.has_websocket() { split_path(rest)? } else { (rest, "") };
         let address = match scheme.carrier {
             Carrier::Inproc => Address::Inproc(rest.to_owned()),
             Carrier::Ipc => Address::Ipc(ipc::Name::parse(rest, usage)?),
-            Carrier::Tcp => ip_address(rest, usage)?,
+            Carrier::Tcp | Carrier::Tls | Carrier::Ws | Carrier::Wss => ip_address(rest, usage)?,
         };
-        Ok(Self { text: text.to_owned(), wire: scheme.wire, scheme, address })
+        Ok(Self {
+            text: text.to_owned(),
+            wire: scheme.wire,
+            scheme,
+            address,
+            path: path.to_owned(),
+        })
     }
 
     pub fn inproc_name(&self) -> Option<&str> {
@@ -108,12 +144,24 @@ impl Endpoint {
         }
     }
 
+    pub fn is_websocket(&self) -> bool {
+        self.scheme.carrier.has_websocket()
+    }
+
     /// An endpoint like this one at another IP address.
     pub(super) fn text_at(&self, mut address: SocketAddr) -> String {
         // A dual-stack listener sees IPv4 peers in IPv6 form.
         address.set_ip(address.ip().to_canonical());
-        format!("{}://{address}", self.scheme.name)
+        format!("{}://{address}{}", self.scheme.name, self.path)
     }
+}
+
+fn split_path(text: &str) -> Result<(&str, &str)> {
+    let (address, path) = text.split_at(text.find('/').unwrap_or(text.len()));
+    if !path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#') {
+        return Err(error!(EINVAL, "a space, a # or a non-ASCII character in a path needs %XX"));
+    }
+    Ok((address, path))
 }
 
 fn ip_address(text: &str, usage: Usage) -> Result<Address> {
@@ -167,6 +215,17 @@ impl Host {
             Ok(Self::Name(text.to_owned()))
         } else {
             Err(error!(EINVAL, "the host is neither an address nor a name"))
+        }
+    }
+}
+
+/// Without brackets or a zone, as a certificate names it.
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => f.write_str("*"),
+            Self::Ip(ip) => ip.fmt(f),
+            Self::Name(name) => f.write_str(name.split_once('%').map_or(name, |(ip, _)| ip)),
         }
     }
 }

@@ -8,8 +8,9 @@ use std::{io, mem, process};
 use socket2::{Domain, Socket};
 
 use super::endpoint::{Address, Place};
+use super::layers::Layers;
 use super::plain::{Plain, uninterrupted};
-use super::{Endpoint, Stream, ipc, tuning};
+use super::{Endpoint, Stream, Usage, ipc, tuning};
 use crate::error;
 use crate::error::{Result, errno};
 use crate::options::Options;
@@ -19,6 +20,7 @@ pub struct Listener {
     file: Option<ipc::SocketFile>,
     /// Its text has the wildcards filled in.
     endpoint: Arc<Endpoint>,
+    layers: Layers,
     /// The process that bound it.
     owner: u32,
 }
@@ -31,6 +33,7 @@ impl Listener {
     }
 
     fn listen(mut endpoint: Endpoint, options: &Options) -> Result<Self> {
+        let layers = Layers::new(&endpoint, Usage::Bind, options)?;
         let (socket, file) = match &endpoint.address {
             Address::Inproc(_) => return Err(error!(EINVAL, "inproc has no listener")),
             Address::Ipc(name) => {
@@ -47,7 +50,7 @@ impl Listener {
         if let Some(address) = socket.local_addr()?.as_socket() {
             endpoint.text = endpoint.text_at(address);
         }
-        Ok(Self { socket, file, endpoint: Arc::new(endpoint), owner: process::id() })
+        Ok(Self { socket, file, endpoint: Arc::new(endpoint), layers, owner: process::id() })
     }
 
     /// The address that it really has.
@@ -63,7 +66,7 @@ impl Listener {
             // Unlike a TCP connection, it inherits nothing from its listener.
             tuning::size_buffers(&socket, options)?;
         }
-        Ok(Box::new(Plain::accepted(socket, self.endpoint.clone(), remote.as_socket())))
+        Ok(self.layers.over(Plain::accepted(socket, self.endpoint.clone(), remote.as_socket()))?)
     }
 }
 

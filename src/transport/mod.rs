@@ -1,17 +1,24 @@
 //! Byte streams. They know nothing of protocols or socket patterns.
 
+#[cfg(any(feature = "tls", feature = "ws"))]
+mod buffers;
 mod dialler;
 mod endpoint;
 mod ipc;
+mod layers;
 mod listener;
 mod plain;
 mod resolve;
 mod stream;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "tls")]
+mod tls;
 mod tuning;
+#[cfg(feature = "ws")]
+mod ws;
 
 pub use dialler::{Dialler, Target, Targets};
 pub use endpoint::{Endpoint, Usage, Wire, has_scheme};
 pub use listener::Listener;
-pub use stream::{Received, Stage, Stream, StreamFacts};
+pub use stream::{Credential, Received, Stage, Stream, StreamFacts};

@@ -35,6 +35,25 @@ pub trait Stream: Send {
 
     /// Adds what this stream and those under it know about the peer.
     fn describe(&self, facts: &mut StreamFacts);
+
+    /// What a layer's handshake learnt of the peer, if any did.
+    fn credential(&self, _which: Credential<'_>) -> Option<Vec<u8>> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Credential<'a> {
+    /// The peer's TLS certificate in DER. It and its parts are known only once it is verified.
+    Certificate,
+    Subject,
+    CommonName,
+    /// The subject's alternative names, one a line.
+    Names,
+    /// The target of the WebSocket upgrade, with its query.
+    Path,
+    /// The header of this name in the peer's half of the upgrade.
+    Header(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -29,6 +29,15 @@ fn wildcards_are_for_binds_and_sources_are_for_connects() {
 }
 
 #[test]
+#[cfg(feature = "ws")]
+fn a_websocket_path_cannot_break_out_of_its_request_line() {
+    assert_eq!(refusal("ws://host:1/a;b:c?d=%20", Usage::Connect), None);
+    for text in ["ws://host:1/a b", "ws://host:1/\r\nHost:x", "ws://host/path"] {
+        assert_eq!(refusal(text, Usage::Connect), Some(EINVAL), "{text}");
+    }
+}
+
+#[test]
 fn an_unknown_scheme_is_not_supported() {
     assert_eq!(refusal("udp://host:1", Usage::Bind), Some(EPROTONOSUPPORT));
 }

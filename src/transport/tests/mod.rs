@@ -1,6 +1,8 @@
 //! Streams joined over loopback and driven by readiness, as a link drives them.
 
 mod endpoints;
+#[cfg(all(feature = "tls", feature = "ws"))]
+mod layers;
 mod sockets;
 
 use std::io::{self, ErrorKind};

@@ -1,0 +1,104 @@
+//! Buffers for the layers, which own none while their connection is idle.
+
+use std::cell::RefCell;
+use std::io::{self, ErrorKind, IoSliceMut};
+use std::thread::LocalKey;
+
+use crate::message::{Reusable, Spares};
+
+/// The most that a layer takes in one read or write. A whole batch fits, so it costs one system
+/// call; it is also the most that a layer holds for a peer that has stopped reading.
+pub const LAYER_BYTES: usize = 192 << 10;
+
+#[derive(Default)]
+struct Scratch(Vec<u8>);
+
+impl Reusable for Scratch {
+    fn spares() -> &'static LocalKey<RefCell<Spares<Self>>> {
+        thread_local!(static SPARES: RefCell<Spares<Scratch>> = const { Spares::new() });
+        &SPARES
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.0.capacity()
+    }
+}
+
+/// Lends `work` [`LAYER_BYTES`] of this thread's memory. Calls may nest.
+pub fn with_scratch<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
+    let mut scratch = Scratch::reuse();
+    if scratch.0.is_empty() {
+        scratch.0 = vec![0; LAYER_BYTES];
+    }
+    let outcome = work(&mut scratch.0);
+    scratch.retire();
+    outcome
+}
+
+/// Bytes that could not be passed on yet. Empty, it holds no memory.
+#[derive(Default)]
+pub struct Backlog {
+    bytes: Vec<u8>,
+    passed: usize,
+}
+
+impl Backlog {
+    pub fn of(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { bytes: bytes.into(), passed: 0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rest().is_empty()
+    }
+
+    pub fn rest(&self) -> &[u8] {
+        &self.bytes[self.passed..]
+    }
+
+    /// Forgets all but the last `len` bytes.
+    pub fn keep(&mut self, len: usize) {
+        self.passed = self.bytes.len() - len;
+        if len == 0 {
+            *self = Self::default();
+        }
+    }
+}
+
+/// A reader's buffers, filled in order.
+pub struct Sink<'a, 'b> {
+    buffers: &'a mut [IoSliceMut<'b>],
+    /// How much of the first buffer is filled.
+    offset: usize,
+    pub len: usize,
+    pub room: usize,
+}
+
+impl<'a, 'b> Sink<'a, 'b> {
+    pub fn new(buffers: &'a mut [IoSliceMut<'b>]) -> Self {
+        let room = buffers.iter().map(|buffer| buffer.len()).sum();
+        Self { buffers, offset: 0, len: 0, room }
+    }
+
+    /// Appends `bytes`, which must fit, by calls of `copy(to, from)` with equal lengths.
+    #[inline]
+    pub fn put(&mut self, mut bytes: &[u8], mut copy: impl FnMut(&mut [u8], &[u8])) {
+        self.len += bytes.len();
+        self.room -= bytes.len();
+        while !bytes.is_empty() {
+            let gap = &mut self.buffers[0][self.offset..];
+            let (piece, rest) = bytes.split_at(gap.len().min(bytes.len()));
+            copy(&mut gap[..piece.len()], piece);
+            self.offset += piece.len();
+            bytes = rest;
+            if !bytes.is_empty() {
+                self.buffers = &mut std::mem::take(&mut self.buffers)[1..];
+                self.offset = 0;
+            }
+        }
+    }
+}
+
+/// Treats a flush that would block as done: the link flushes again at the next edge.
+pub fn unless_blocked(flushed: io::Result<()>) -> io::Result<()> {
+    flushed.or_else(|e| if e.kind() == ErrorKind::WouldBlock { Ok(()) } else { Err(e) })
+}

@@ -1,0 +1,44 @@
+//! The layers that a scheme puts over its kernel socket, prepared once for each bind or connect.
+
+use super::endpoint::{Address, Usage};
+use super::plain::Plain;
+use super::{Endpoint, Stream};
+use crate::error::Result;
+use crate::options::Options;
+
+/// Makes one connection's layer.
+pub(super) trait Layer: Send + Sync {
+    fn over(&self, inner: Box<dyn Stream>) -> Result<Box<dyn Stream>>;
+}
+
+/// From the bottom up.
+pub(super) struct Layers(Vec<Box<dyn Layer>>);
+
+impl Layers {
+    /// Reads the files that `options` name.
+    #[cfg_attr(not(all(feature = "tls", feature = "ws")), allow(unused_variables))]
+    pub fn new(endpoint: &Endpoint, usage: Usage, options: &Options) -> Result<Self> {
+        let Address::Ip { place, .. } = &endpoint.address else { return Ok(Self(Vec::new())) };
+        let layers: [Option<Box<dyn Layer>>; 2] = [
+            match endpoint.scheme.carrier.has_tls() {
+                #[cfg(feature = "tls")]
+                true => Some(Box::new(super::tls::Config::new(&place.host, usage, options)?)),
+                _ => None,
+            },
+            match endpoint.is_websocket() {
+                #[cfg(feature = "ws")]
+                true => {
+                    Some(Box::new(super::ws::Config::new(place, &endpoint.path, usage, options)?))
+                }
+                _ => None,
+            },
+        ];
+        Ok(Self(layers.into_iter().flatten().collect()))
+    }
+
+    pub fn over(&self, bottom: Plain) -> Result<Box<dyn Stream>> {
+        self.0
+            .iter()
+            .try_fold(Box::new(bottom) as Box<dyn Stream>, |inner, layer| layer.over(inner))
+    }
+}

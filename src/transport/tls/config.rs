@@ -1,0 +1,112 @@
+//! A socket's TLS options as a rustls configuration.
+
+use std::sync::Arc;
+
+use rustls::client::Resumption;
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::ServerName;
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::sign::SingleCertAndKey;
+use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection};
+
+use super::verifier::ServerVerifier;
+use super::{Tls, files};
+use crate::error;
+use crate::error::{Error, Result};
+use crate::options::{Opt, Options};
+use crate::transport::endpoint::Host;
+use crate::transport::layers::Layer;
+use crate::transport::{Stream, Usage};
+
+/// Sessions are never resumed, so every connection's certificate is checked as it stands today.
+pub enum Config {
+    Server(Arc<ServerConfig>),
+    Client { config: Arc<ClientConfig>, name: ServerName<'static>, verifies: bool },
+}
+
+impl Config {
+    pub fn new(host: &Host, usage: Usage, options: &Options) -> Result<Self> {
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
+        let provider = Arc::new(ring::default_provider());
+        Ok(match usage {
+            Usage::Bind => Self::Server(Arc::new(server(provider, options)?)),
+            Usage::Connect => Self::Client {
+                config: Arc::new(client(provider, options)?),
+                name: server_name(host, options)?,
+                verifies: options.tls_verify,
+            },
+        })
+    }
+}
+
+impl Layer for Config {
+    fn over(&self, inner: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
+        let (session, verifies) = match self {
+            Self::Server(config) => {
+                (ServerConnection::new(config.clone()).map(Connection::from), true)
+            }
+            Self::Client { config, name, verifies } => (
+                ClientConnection::new(config.clone(), name.clone()).map(Connection::from),
+                *verifies,
+            ),
+        };
+        Ok(Box::new(Tls::new(inner, session.map_err(unusable)?, verifies)))
+    }
+}
+
+fn unusable(cause: impl std::error::Error) -> Error {
+    error!(EINVAL, "cannot set up TLS: {cause}")
+}
+
+fn server(provider: Arc<CryptoProvider>, options: &Options) -> Result<ServerConfig> {
+    let identity = files::identity(options, &provider)?
+        .ok_or_else(|| error!(EINVAL, "a TLS server needs {} and {}", Opt::TlsCert, Opt::TlsKey))?;
+    let required = options.tls_require_client_cert;
+    if required && options.tls_ca.is_empty() {
+        return Err(error!(EINVAL, "{} needs {}", Opt::TlsRequireClientCert, Opt::TlsCa));
+    }
+    let verifier = if required || (options.tls_verify && !options.tls_ca.is_empty()) {
+        let roots = Arc::new(files::authorities(&options.tls_ca)?.roots);
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider.clone());
+        let verifier = if required { verifier } else { verifier.allow_unauthenticated() };
+        verifier.build().map_err(unusable)?
+    } else {
+        WebPkiClientVerifier::no_client_auth()
+    };
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(unusable)?
+        .with_client_cert_verifier(verifier)
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    config.send_tls13_tickets = 0;
+    Ok(config)
+}
+
+fn client(provider: Arc<CryptoProvider>, options: &Options) -> Result<ClientConfig> {
+    let identity = files::identity(options, &provider)?;
+    let verifier = ServerVerifier::new(options, provider.signature_verification_algorithms)?;
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(unusable)?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match identity {
+        Some(identity) => {
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+        }
+        None => builder.with_no_client_auth(),
+    };
+    config.resumption = Resumption::disabled();
+    Ok(config)
+}
+
+fn server_name(host: &Host, options: &Options) -> Result<ServerName<'static>> {
+    let name = match options.tls_hostname.trim_matches(['[', ']']) {
+        "" => host.to_string(),
+        chosen => chosen.to_owned(),
+    };
+    ServerName::try_from(name.clone()).map_err(|_| {
+        error!(EINVAL, "no certificate can name {name:?}; set {} to a host name", Opt::TlsHostname)
+    })
+}

@@ -1,0 +1,188 @@
+//! TLS as a layer over a byte stream.
+
+mod config;
+mod files;
+mod names;
+mod reasons;
+mod verifier;
+
+use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
+use std::mem;
+
+pub use config::Config;
+use rustls::Connection;
+use socket2::Socket;
+
+use super::buffers::{Backlog, LAYER_BYTES, Sink, unless_blocked, with_scratch};
+use super::{Credential, Received, Stage, Stream, StreamFacts};
+use crate::error;
+use crate::error::Result;
+
+/// The longest record on the wire. Reading less would only mean more reads.
+const RECORD_BYTES: usize = 17 << 10;
+
+struct Tls {
+    inner: Box<dyn Stream>,
+    session: Connection,
+    /// Ciphertext that was read when the reader had no more room.
+    unread: Backlog,
+    /// How the input ended. It is reported after the plaintext that came before it.
+    end: Option<Result<()>>,
+    stage: Stage,
+    /// A certificate from the peer has been checked, not merely received.
+    verifies: bool,
+}
+
+impl Tls {
+    fn new(inner: Box<dyn Stream>, mut session: Connection, verifies: bool) -> Self {
+        session.set_buffer_limit(Some(LAYER_BYTES));
+        Self { inner, session, unread: Backlog::default(), end: None, stage: Stage::Tls, verifies }
+    }
+
+    fn process(&mut self) -> Result<()> {
+        let Err(failure) = self.session.process_new_packets() else { return Ok(()) };
+        // In TLS 1.3 a client hears that its certificate was refused after its own handshake.
+        if reasons::is_about_our_certificate(&failure) {
+            self.stage = Stage::Tls;
+        }
+        // The alert tells the peer why, if it still listens.
+        let _ = self.flush();
+        Err(reasons::explain(&failure, self.session.is_handshaking()))
+    }
+
+    /// Decrypts until `input` is used up, `sink` is full or the input has ended.
+    fn decrypt(&mut self, input: &mut &[u8], sink: &mut Sink<'_, '_>) -> io::Result<()> {
+        while sink.room > 0 {
+            let mut reader = self.session.reader();
+            match reader.fill_buf() {
+                Ok([]) => {
+                    self.end.get_or_insert(Ok(()));
+                    break;
+                }
+                Ok(plaintext) => {
+                    let len = plaintext.len().min(sink.room);
+                    sink.put(&plaintext[..len], <[u8]>::copy_from_slice);
+                    reader.consume(len);
+                }
+                Err(_) if input.is_empty() || self.end.is_some() => break,
+                Err(_) => {
+                    self.session.read_tls(input)?;
+                    self.end = self.process().err().map(Err);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the inner stream once, and says whether that drained it.
+    fn pull(&mut self, scratch: &mut [u8], sink: &mut Sink<'_, '_>) -> io::Result<bool> {
+        let scratch = &mut scratch[..sink.room.clamp(RECORD_BYTES, LAYER_BYTES)];
+        let received = self.inner.read(&mut [IoSliceMut::new(scratch)])?;
+        if received.len == 0 {
+            // Many peers send no close_notify. The protocols notice a record that is cut short.
+            self.end = Some(Ok(()));
+        }
+        let mut input = &scratch[..received.len];
+        self.decrypt(&mut input, sink)?;
+        self.unread = Backlog::of(input);
+        Ok(received.drained)
+    }
+}
+
+impl Stream for Tls {
+    fn open(&mut self) -> io::Result<()> {
+        self.inner.open()?;
+        while self.session.is_handshaking() {
+            self.flush()?;
+            if self.session.read_tls(&mut AsIo(&mut *self.inner))? == 0 {
+                return Err(error!(ECONNRESET, "the peer closed during the TLS handshake").into());
+            }
+            self.process()?;
+        }
+        self.flush()?;
+        self.stage = Stage::Open;
+        Ok(())
+    }
+
+    fn stage(&self) -> Stage {
+        match self.inner.stage() {
+            Stage::Open => self.stage,
+            earlier => earlier,
+        }
+    }
+
+    fn read(&mut self, into: &mut [IoSliceMut<'_>]) -> io::Result<Received> {
+        let mut sink = Sink::new(into);
+        let mut unread = mem::take(&mut self.unread);
+        let mut input = unread.rest();
+        self.decrypt(&mut input, &mut sink)?;
+        unread.keep(input.len());
+        self.unread = unread;
+
+        let mut drained = false;
+        while sink.len == 0 {
+            if let Some(end) = &self.end {
+                end.clone()?;
+                break;
+            }
+            drained = with_scratch(|scratch| self.pull(scratch, &mut sink))?;
+        }
+        Ok(Received { len: sink.len, drained: drained && sink.room > 0 && self.end.is_none() })
+    }
+
+    fn write(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.flush()?;
+        let taken = self.session.writer().write_vectored(pieces)?;
+        unless_blocked(self.flush())?;
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        while self.session.wants_write() {
+            self.session.write_tls(&mut AsIo(&mut *self.inner))?;
+        }
+        Ok(())
+    }
+
+    fn farewell(&mut self) {
+        if !self.session.is_handshaking() {
+            self.session.send_close_notify();
+        }
+    }
+
+    fn socket(&self) -> &Socket {
+        self.inner.socket()
+    }
+
+    fn describe(&self, facts: &mut StreamFacts) {
+        self.inner.describe(facts);
+    }
+
+    fn credential(&self, which: Credential<'_>) -> Option<Vec<u8>> {
+        let verified = self.verifies && !self.session.is_handshaking();
+        names::of(self.session.peer_certificates().filter(|_| verified)?.first()?, which)
+    }
+}
+
+/// A stream as rustls wants it.
+struct AsIo<'a>(&'a mut dyn Stream);
+
+impl Read for AsIo<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(self.0.read(&mut [IoSliceMut::new(buffer)])?.len)
+    }
+}
+
+impl Write for AsIo<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.0.write(pieces)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

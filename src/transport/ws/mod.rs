@@ -1,0 +1,248 @@
+//! WebSocket as a layer over a byte stream.
+//!
+//! Payloads stream through as they come. tungstenite's own connection type would collect each
+//! frame in a buffer of the announced length and keep that buffer, so only its frame headers and
+//! handshake keys are used.
+
+mod decoder;
+mod encoder;
+mod mask;
+#[cfg(test)]
+mod tests;
+mod upgrade;
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem;
+
+use decoder::{Decoder, Signal};
+use encoder::Encoder;
+use socket2::Socket;
+use tungstenite::protocol::frame::coding::CloseCode;
+use upgrade::{Head, Side, Upgrade};
+
+use super::buffers::{Backlog, LAYER_BYTES, Sink, unless_blocked, with_scratch};
+use super::endpoint::Place;
+use super::layers::Layer;
+use super::{Credential, Received, Stage, Stream, StreamFacts, Usage};
+use crate::error;
+use crate::error::Result;
+use crate::options::{Options, RECV_MODE_MESSAGE, SocketType};
+
+/// How messages appear to the protocol above.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mode {
+    /// One run of bytes each way, in binary messages.
+    Bytes,
+    /// Binary and text are read as one run of bytes; each envelope written becomes a message.
+    Raw,
+    /// Envelopes both ways.
+    Messages,
+}
+
+pub struct Config {
+    side: Side,
+    mode: Mode,
+}
+
+impl Config {
+    pub fn new(place: &Place, path: &str, usage: Usage, options: &Options) -> Result<Self> {
+        Ok(match usage {
+            Usage::Connect => Self { side: Side::client(place, path), mode: Mode::Bytes },
+            Usage::Bind => {
+                let mode = match (options.socket_type, options.recv_mode) {
+                    (SocketType::Stream, RECV_MODE_MESSAGE) => Mode::Messages,
+                    (SocketType::Stream, _) => Mode::Raw,
+                    _ => Mode::Bytes,
+                };
+                Self { side: Side::server(&options.ws_origins)?, mode }
+            }
+        })
+    }
+}
+
+impl Layer for Config {
+    fn over(&self, inner: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
+        let is_client = matches!(self.side, Side::Client { .. });
+        let (upgrade, request) = Upgrade::start(&self.side);
+        Ok(Box::new(WebSocket {
+            inner,
+            upgrade: Some(upgrade),
+            head: Head::default(),
+            decoder: Decoder::new(self.mode, !is_client),
+            encoder: Encoder::new(self.mode, is_client),
+            unread: Backlog::default(),
+            unsent: Backlog::of(request),
+            end: None,
+        }))
+    }
+}
+
+struct WebSocket {
+    inner: Box<dyn Stream>,
+    /// Present until the peer's half has come.
+    upgrade: Option<Upgrade>,
+    head: Head,
+    decoder: Decoder,
+    encoder: Encoder,
+    /// Frames that came with the upgrade.
+    unread: Backlog,
+    unsent: Backlog,
+    /// How the input ended. It is reported after the payload that came before it.
+    end: Option<Result<()>>,
+}
+
+impl WebSocket {
+    fn read_upgrade(&mut self, scratch: &mut [u8]) -> io::Result<()> {
+        while let Some(upgrade) = &mut self.upgrade {
+            let scratch = &mut scratch[..upgrade.room()];
+            let len = self.inner.read(&mut [IoSliceMut::new(scratch)])?.len;
+            if len == 0 {
+                return Err(
+                    error!(ECONNRESET, "the peer closed during the WebSocket upgrade").into()
+                );
+            }
+            match upgrade.feed(&scratch[..len]) {
+                Ok(None) => {}
+                Ok(Some(done)) => {
+                    (self.upgrade, self.head) = (None, done.head);
+                    (self.unsent, self.unread) = (Backlog::of(done.answer), Backlog::of(done.rest));
+                }
+                Err(refusal) => {
+                    self.unsent = Backlog::of(refusal.answer);
+                    let _ = self.flush();
+                    return Err(refusal.error.into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Uses all of `input`, which is no longer than the decoder allows, unless the input ends.
+    fn unframe(&mut self, mut input: &[u8], sink: &mut Sink<'_, '_>) {
+        while let Some(signal) = self.decoder.decode(&mut input, sink) {
+            match signal {
+                Signal::Ping(payload) => self.encoder.pong(&payload),
+                Signal::End { answer, outcome } => {
+                    self.encoder.close(answer);
+                    self.end = Some(outcome);
+                    break;
+                }
+            }
+        }
+        // A peer that has only asked for an answer may never give the link cause to flush. If
+        // this fails, so does the link's next read or write.
+        let _ = self.flush();
+    }
+
+    /// Unframes one portion of input, and says whether that was all there is.
+    fn pull(&mut self, scratch: &mut [u8], sink: &mut Sink<'_, '_>) -> io::Result<bool> {
+        let limit = self.decoder.input_limit(sink.room).min(LAYER_BYTES);
+        if !self.unread.is_empty() {
+            let mut unread = mem::take(&mut self.unread);
+            let (now, later) = unread.rest().split_at(limit.min(unread.rest().len()));
+            self.unframe(now, sink);
+            unread.keep(later.len());
+            self.unread = unread;
+            return Ok(false);
+        }
+        let received = self.inner.read(&mut [IoSliceMut::new(&mut scratch[..limit])])?;
+        if received.len == 0 {
+            self.end = Some(Ok(()));
+        }
+        self.unframe(&scratch[..received.len], sink);
+        Ok(received.drained)
+    }
+
+    /// Writes `bytes` until the inner stream would block, and returns how many are left.
+    fn push(inner: &mut dyn Stream, mut bytes: &[u8]) -> io::Result<usize> {
+        while !bytes.is_empty() {
+            match inner.write(&[IoSlice::new(bytes)]) {
+                Ok(len) => bytes = &bytes[len..],
+                Err(failure) => return unless_blocked(Err(failure)).map(|()| bytes.len()),
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Stream for WebSocket {
+    fn open(&mut self) -> io::Result<()> {
+        self.inner.open()?;
+        self.flush()?;
+        with_scratch(|scratch| self.read_upgrade(scratch))?;
+        self.flush()
+    }
+
+    fn stage(&self) -> Stage {
+        match self.inner.stage() {
+            Stage::Open if self.upgrade.is_some() => Stage::WebSocket,
+            stage => stage,
+        }
+    }
+
+    fn read(&mut self, into: &mut [IoSliceMut<'_>]) -> io::Result<Received> {
+        let mut sink = Sink::new(into);
+        let mut drained = false;
+        while sink.len == 0 {
+            if let Some(end) = &self.end {
+                end.clone()?;
+                break;
+            }
+            drained = with_scratch(|scratch| self.pull(scratch, &mut sink))?;
+        }
+        Ok(Received { len: sink.len, drained: drained && self.end.is_none() })
+    }
+
+    fn write(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.flush()?;
+        if self.encoder.is_closed() {
+            return Err(error!(EPIPE, "the WebSocket has been closed").into());
+        }
+        with_scratch(|scratch| {
+            let (taken, len) = self.encoder.encode(pieces, scratch);
+            let left = Self::push(&mut *self.inner, &scratch[..len])?;
+            self.unsent = Backlog::of(&scratch[len - left..len]);
+            Ok(taken)
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        loop {
+            if self.unsent.is_empty() {
+                let Some(controls) = self.encoder.take_controls() else { break };
+                self.unsent = Backlog::of(controls);
+            }
+            let left = Self::push(&mut *self.inner, self.unsent.rest())?;
+            self.unsent.keep(left);
+            if left > 0 {
+                return Err(io::ErrorKind::WouldBlock.into());
+            }
+        }
+        if self.encoder.is_closed() {
+            self.inner.farewell();
+        }
+        self.inner.flush()
+    }
+
+    fn farewell(&mut self) {
+        if self.upgrade.is_none() {
+            self.encoder.close(Some(CloseCode::Normal));
+        }
+    }
+
+    fn socket(&self) -> &Socket {
+        self.inner.socket()
+    }
+
+    fn describe(&self, facts: &mut StreamFacts) {
+        self.inner.describe(facts);
+    }
+
+    fn credential(&self, which: Credential<'_>) -> Option<Vec<u8>> {
+        match which {
+            Credential::Path => self.head.path().map(Vec::from),
+            Credential::Header(name) => self.head.header(name),
+            _ => self.inner.credential(which),
+        }
+    }
+}
