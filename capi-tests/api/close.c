@@ -1,0 +1,105 @@
+/* Closing a socket, and what LINGER does with its unsent records. */
+#include "scenarios.h"
+
+TEST_EACH_TRANSPORT(close_is_busy_while_another_thread_is_in_a_call) {
+    const link_t link = open_link(pairing_named("dealer-dealer"), transport);
+    call_t *call = blocked_receive(link.receiver);
+    CHECK_FAILS(zlink_close(link.receiver), ZLINK_CLOSE_BUSY, EBUSY);
+    link_send(link, PARTS("still usable"));
+    CHECK_OK(finish_call(call));
+
+    pause_link(link, true);
+    call = blocked_send(link, PARTS("x"));
+    CHECK_FAILS(zlink_close(link.sender), ZLINK_CLOSE_BUSY, EBUSY);
+    pause_link(link, false);
+    CHECK_OK(finish_call(call));
+    CHECK_OK(zlink_close(link.sender));
+    CHECK_OK(zlink_close(link.receiver));
+}
+
+TEST(a_lingering_socket_answers_eshutdown) {
+    const link_t link = open_narrow_link(pairing_named("dealer-dealer"), TCP, KIB);
+    const size_t count = fill_queue(link.sender, NULL, RECORD(random_bytes(MIB, 1)));
+    CHECK_PROMPT(CHECK_OK(zlink_close(link.sender)));
+
+    tracked_t *tracked = tracked_parts(1);
+    uint64_t number;
+    CHECK_FAILS(zlink_close(link.sender), ZLINK_CLOSE_SHUTDOWN, ESHUTDOWN);
+    CHECK_FAILS(zlink_send(link.sender, tracked->parts, 1, SEND_NOW, NULL, NULL),
+                ZLINK_SUBMIT_TERMINATED, ESHUTDOWN);
+    expect_taken(tracked);
+    CHECK_FAILS(try_receive_number(link.sender, ZLINK_SOCKET_DEALER, RECV_NOW, &number),
+                ZLINK_RECV_INVALID_STATE, ESHUTDOWN);
+    CHECK_FAILS(zlink_connect(link.sender, link.endpoint), ZLINK_CONNECT_BUSY, ESHUTDOWN);
+    CHECK_FAILS(zlink_socket_set_receive_flow_state(link.sender, ZLINK_RECEIVE_FLOW_PAUSED),
+                ZLINK_CONFIG_INVALID_STATE, ESHUTDOWN);
+    for (size_t i = 0; i < count; i++)
+        receive(link.receiver);
+    WAIT_UNTIL(zlink_close(link.sender) == ZLINK_CLOSE_INVALID_HANDLE);
+}
+
+TEST_EACH_LINK(records_sent_just_before_the_close_all_arrive) {
+    const link_t link = open_link(pairing, transport);
+    for (uint64_t i = 0; i < 200; i++)
+        send_number(link, i, 100);
+    CHECK_OK(zlink_close(link.sender));
+    await_event(link.receiver, ZLINK_EVENT_DISCONNECTED);
+    expect_numbers(link.receiver, 0, 200);
+}
+
+TEST_EACH_NETWORK(linger_zero_discards_and_a_finite_linger_gives_up) {
+    for (int linger = 0; linger <= 40; linger += 40) {
+        const link_t link = open_narrow_link(pairing_named("pair-pair"), transport, KIB);
+        const size_t count = fill_queue(link.sender, NULL, RECORD(random_bytes(MIB, 1)));
+        set_int(link.sender, ZLINK_OPT_LINGER, linger);
+        CHECK_LASTS(linger, CHECK_OK(zlink_close(link.sender));
+                    WAIT_UNTIL(zlink_close(link.sender) == ZLINK_CLOSE_INVALID_HANDLE));
+        size_t delivered = 0;
+        WAIT_UNTIL((delivered += !try_receive(link.receiver, RECV_NOW, &(incoming_t){0}),
+                    take_events(link.receiver, ZLINK_EVENT_DISCONNECTED)));
+        while (try_receive(link.receiver, RECV_NOW, &(incoming_t){0}) == ZLINK_RECV_OK)
+            delivered++;
+        CHECK_LT(delivered, count);
+    }
+}
+
+TEST_EACH_NETWORK(termination_waits_for_a_lingering_record_to_find_its_peer) {
+    void *context = extra_context(), *sender = plain_socket(context, ZLINK_SOCKET_PAIR);
+    void *receiver = test_socket(ZLINK_SOCKET_PAIR);
+    const char *endpoint = vacant_endpoint(transport);
+    set_int(sender, ZLINK_OPT_RECONNECT_IVL, 5);
+    connect_to(sender, endpoint);
+    send_record(sender, PARTS("patient"));
+    CHECK_OK(zlink_close(sender));
+    call_t *term = blocked_term(context);
+    bind_to(receiver, endpoint);
+    expect_record(receiver, PARTS("patient"));
+    CHECK_OK(finish_call(term));
+}
+
+TEST_EACH_NETWORK(lingering_ends_when_the_peer_leaves) {
+    void *context = extra_context(), *sender = plain_socket(context, ZLINK_SOCKET_DEALER);
+    void *receiver = test_socket(ZLINK_SOCKET_DEALER);
+    narrow(sender, KIB);
+    narrow(receiver, KIB);
+    connect_to(receiver, bind_any(sender, transport));
+    await_ready(receiver);
+    fill_queue(sender, NULL, RECORD(random_bytes(MIB, 1)));
+    CHECK_OK(zlink_close(sender));
+    call_t *term = blocked_term(context);
+    drop_socket(receiver);
+    CHECK_OK(finish_call(term));
+}
+
+TEST(close_releases_unread_records_and_completions) {
+    const link_t link = open_link(pairing_named("router-router"), INPROC);
+    tracked_t *data = tracked_parts(3), *reply = tracked_parts(3);
+    send_request(link.sender, link.target, PARTS("answered"));
+    send_request(link.sender, link.target, PARTS("left open"));
+    const incoming_t request = receive(link.receiver);
+    CHECK_OK(zlink_reply(link.receiver, request.source, request.token, reply->parts, 3));
+    CHECK_OK(zlink_send_rid(link.receiver, request.source, data->parts, 3, SEND_WAIT, NULL, NULL));
+    CHECK_OK(zlink_close(link.sender));
+    expect_taken(data);
+    expect_taken(reply);
+}

@@ -1,0 +1,117 @@
+/* Descriptors and memory come back, and running out of descriptors is survived. */
+#include "scenarios.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* Clients come, shake hands and leave, and the publisher is not called. */
+static void come_and_go(const char *endpoint, int count, size_t resting_descriptors) {
+    const bytes_t greeting = JOIN(zmp_hello(ZLINK_SOCKET_SUB, "client"), zmp_ready(NO_BYTES),
+                                  zmp_subscribe("topic"));
+    for (int i = 0; i < count; i++) {
+        raw_t *client = raw_dial(endpoint);
+        raw_write(client, greeting);
+        CHECK(raw_readable(client, PATIENCE_MS));
+        raw_reset(client);
+    }
+    WAIT_UNTIL(open_descriptors().count == resting_descriptors);
+}
+
+TEST_EACH_RAW(p07_an_untouched_publisher_reclaims_its_dead_connections) {
+    /* What the test's own record of each client takes from the heap, at most. */
+    enum { CLIENT_BYTES = 160 };
+    const int clients = instrumented() ? 200 : 5000;
+    const char *endpoint = bind_any(plain_socket(test_context(), ZLINK_SOCKET_PUB), transport);
+    const size_t descriptors = open_descriptors().count;
+    come_and_go(endpoint, clients, descriptors);
+    const int64_t level = heap_bytes();
+    come_and_go(endpoint, clients, descriptors);
+    CHECK_LT(heap_bytes() - level, clients * CLIENT_BYTES + 256 * KIB);
+}
+
+static void open_and_close(void *context, const char *endpoint, int count) {
+    for (int i = 0; i < count; i++) {
+        void *socket = zlink_socket(context, ZLINK_SOCKET_DEALER);
+        CHECK(socket);
+        CHECK_OK(zlink_connect(socket, endpoint));
+        get_int(socket, ZLINK_OPT_FD);
+        CHECK_OK(zlink_close(socket));
+    }
+}
+
+TEST_EACH_TRANSPORT(p07_sockets_opened_and_closed_in_a_tight_loop_leave_nothing) {
+    const int count = instrumented() ? 100 : 1000;
+    CHECK_OK(zlink_ctx_set(test_context(), ZLINK_MAX_SOCKETS, 50));
+    void *server = plain_socket(test_context(), ZLINK_SOCKET_ROUTER);
+    const char *endpoint = bind_any(server, transport);
+    const size_t descriptors = open_descriptors().count;
+    open_and_close(test_context(), endpoint, count);
+    WAIT_UNTIL(open_descriptors().count == descriptors);
+    const int64_t level = heap_bytes();
+    open_and_close(test_context(), endpoint, count);
+    WAIT_UNTIL(open_descriptors().count == descriptors);
+    CHECK_LT(heap_bytes() - level, 512 * KIB);
+}
+
+TEST(p07_a_terminated_context_leaves_no_thread_or_descriptor) {
+    const size_t descriptors = open_descriptors().count, threads = other_threads().count;
+    for (int i = 0; i < 20; i++) {
+        void *context = zlink_ctx_new(), *server = zlink_socket(context, ZLINK_SOCKET_ROUTER);
+        CHECK_OK(zlink_bind(server, "tcp://127.0.0.1:*"));
+        open_and_close(context, last_endpoint(server), 2);
+        CHECK_OK(zlink_close(server));
+        CHECK_OK(zlink_ctx_term(context));
+        CHECK_EQ(open_descriptors().count, descriptors);
+    }
+    WAIT_UNTIL(other_threads().count <= threads);
+}
+
+enum { CLIENTS = 200, STAYING = 10, DESCRIPTOR_LIMIT = 64 };
+
+typedef struct {
+    const char *endpoint;
+    const int *to_crowd;
+} crowd_t;
+
+/* Dials in a crowd. When told, all leave but the last few, who then expect to be served. */
+static void be_a_crowd(void *argument) {
+    const crowd_t *crowd = argument;
+    raw_t *clients[CLIENTS];
+    allow_many_descriptors();
+    for (int i = 0; i < CLIENTS; i++)
+        clients[i] = raw_dial(crowd->endpoint);
+    CHECK(fd_readable(crowd->to_crowd[0], PATIENCE_MS));
+    for (int i = 0; i < CLIENTS - STAYING; i++)
+        raw_close(clients[i]);
+    for (int i = CLIENTS - STAYING; i < CLIENTS; i++)
+        zmp_read_hello(clients[i]);
+}
+
+static void restore_limit(void *limit) {
+    CHECK_OK(setrlimit(RLIMIT_NOFILE, limit));
+}
+
+TEST_EACH_RAW(p09_a_server_out_of_descriptors_says_so_rests_serves_and_recovers) {
+    if (instrumented()) {
+        skip("valgrind imitates the limit by closing connections that the kernel has accepted");
+        return;
+    }
+    link_t link = new_link(pairing_named("dealer-router"));
+    set_int(link.receiver, ZLINK_OPT_BACKLOG, 2 * CLIENTS);
+    join_link(&link, transport);
+    const crowd_t crowd = {link.endpoint, test_pipe()};
+    struct rlimit *usual = test_alloc(sizeof *usual);
+    CHECK_OK(getrlimit(RLIMIT_NOFILE, usual));
+    defer(STAGE_ABANDON, restore_limit, usual);
+    CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, usual->rlim_max}));
+    const pid_t child = start_child(be_a_crowd, (void *)&crowd);
+    CHECK_EQ(await_event(link.receiver, ZLINK_EVENT_ACCEPT_FAILED).value, EMFILE);
+    CHECK_FAILS(zlink_socket(test_context(), ZLINK_SOCKET_PAIR), NULL, EMFILE);
+    expect_delivery(link, PARTS("still served"));
+    expect_delivery(reversed(link), PARTS("both ways"));
+    const int64_t cpu = cpu_ms();
+    sleep_ms(400);
+    CHECK_LT(cpu_ms() - cpu, 400 / 20);
+    CHECK_EQ(write(crowd.to_crowd[1], "", 1), 1);
+    expect_child_passes(child);
+}

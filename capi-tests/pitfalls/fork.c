@@ -1,0 +1,87 @@
+#include "scenarios.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+typedef struct {
+    link_t link;
+    void *poller;
+    const transport_t *transport;
+} inheritance_t;
+
+static void close_all_and_start_afresh(void *argument) {
+    const inheritance_t *inherited = argument;
+    const link_t link = inherited->link;
+    CHECK_NE(try_link_send(link, PARTS("from the child"), SEND_WAIT), ZLINK_SUBMIT_OK);
+    CHECK_PROMPT(CHECK_NE(try_receive(link.receiver, RECV_WAIT, &(incoming_t){0}), ZLINK_RECV_OK));
+    CHECK_NE(zlink_unbind(link.receiver, link.endpoint), ZLINK_CONNECT_OK);
+    CHECK_PROMPT(zlink_poller_remove(inherited->poller, link.receiver);
+                 zlink_poller_destroy(&(void *){inherited->poller});
+                 zlink_monitor_close(&(void *){watch(link.receiver)}); zlink_close(link.sender);
+                 zlink_close(link.receiver); zlink_ctx_term(test_context()));
+
+    void *context = extra_context();
+    link_t own = sending_from(plain_socket(context, ZLINK_SOCKET_PAIR), NULL);
+    own.receiver = plain_socket(context, ZLINK_SOCKET_PAIR);
+    set_int(own.receiver, ZLINK_OPT_RCVTIMEO, PATIENCE_MS);
+    join_link(&own, inherited->transport);
+    expect_delivery(own, PARTS("in the child"));
+}
+
+TEST_EACH_TRANSPORT(p12_a_child_that_closes_what_it_inherited_disturbs_nothing) {
+    const link_t link = open_link(pairing_named("dealer-router"), transport);
+    void *poller = test_poller();
+    CHECK_OK(zlink_poller_add(poller, link.receiver, NULL, ZLINK_POLLIN));
+    link_send(link, PARTS("for the parent"));
+    expect_child_passes(
+        start_child(close_all_and_start_afresh, &(inheritance_t){link, poller, transport}));
+
+    expect_record(link.receiver, PARTS("for the parent"));
+    call_t *wait = blocked_poller(poller);
+    link_send(link, PARTS("not deafened"));
+    CHECK_EQ(finish_call(wait), 1);
+    expect_record(link.receiver, PARTS("not deafened"));
+    void *newcomer = test_socket(ZLINK_SOCKET_DEALER);
+    connect_to(newcomer, link.endpoint);
+    await_ready(newcomer);
+    CHECK_EQ(take_events(link.sender, ZLINK_EVENT_DISCONNECTED), 0);
+}
+
+static void hold_descriptors(void *pipe) {
+    CHECK(fd_readable(((int *)pipe)[0], 2 * PATIENCE_MS));
+}
+
+TEST_EACH_NETWORK(p12_a_child_that_holds_the_descriptors_keeps_no_address_or_connection) {
+    const link_t link = open_link(pairing_named("dealer-router"), transport);
+    int *pipe = test_pipe();
+    const pid_t child = start_child(hold_descriptors, pipe);
+    drop_socket(link.receiver);
+    await_event(link.sender, EVENT_PEER_LOST);
+    bind_to(test_socket(ZLINK_SOCKET_ROUTER), link.endpoint);
+    await_ready(link.sender);
+    CHECK_EQ(write(pipe[1], "", 1), 1);
+    expect_child_passes(child);
+}
+
+static size_t descriptors_open_across_exec(void) {
+    const ids_t descriptors = open_descriptors();
+    size_t count = 0;
+    for (size_t i = 0; i < descriptors.count; i++)
+        count += fcntl(descriptors.values[i], F_GETFD) == 0;
+    return count;
+}
+
+TEST_EACH_TRANSPORT(p12_every_descriptor_closes_on_exec) {
+    const size_t inherited = descriptors_open_across_exec();
+    const link_t link = open_link(pairing_named("router-router"), transport);
+    void *poller = test_poller(), *timer = test_timer();
+    get_int(link.sender, ZLINK_OPT_FD);
+    CHECK_OK(zlink_poller_add(poller, link.sender, NULL, ZLINK_POLLIN));
+    CHECK_OK(zlink_poller_add_timer(poller, timer, NULL));
+    expect_quiet_poller(poller);
+    blocked_poll(link.sender, ZLINK_POLLIN);
+    for (uint64_t i = 0; i < 100; i++)
+        send_number(link, i, 8);
+    expect_numbers(link.receiver, 0, 100);
+    CHECK_EQ(descriptors_open_across_exec(), inherited);
+}

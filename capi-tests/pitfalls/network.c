@@ -1,0 +1,115 @@
+/* Tests that change the network. Each runs in a child with a network namespace of its own. */
+#include "scenarios.h"
+
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static void set_loopback(bool up) {
+    const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = up ? IFF_UP : 0};
+    CHECK_OK(ioctl(fd, SIOCSIFFLAGS, &request));
+    CHECK_OK(close(fd));
+}
+
+static bool enter_own_network(void) {
+    if (unshare(CLONE_NEWNET) != 0 && unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) {
+        skip(text_of("no network namespace can be made: %s", strerror(errno)));
+        return false;
+    }
+    set_loopback(true);
+    return true;
+}
+
+static void *impatient(zlink_socket_type_t type) {
+    void *socket = test_socket(type);
+    set_int(socket, ZLINK_OPT_TCP_KEEPALIVE_IDLE, 1);
+    set_int(socket, ZLINK_OPT_TCP_KEEPALIVE_INTVL, 1);
+    set_int(socket, ZLINK_OPT_TCP_KEEPALIVE_CNT, 3);
+    return socket;
+}
+
+/* One outage for a dialling and an accepting SUB on every transport that runs on TCP. */
+static void survive_an_outage(void *unused MAYBE_UNUSED) {
+    if (!enter_own_network())
+        return;
+    link_t *links = test_alloc(2 * transport_count * sizeof *links);
+    size_t count = 0;
+    for (size_t i = 0; i < 2 * transport_count; i++) {
+        const transport_t *transport = &transports[i / 2];
+        if (transport == IPC || transport == INPROC)
+            continue;
+        void *publisher = test_socket(ZLINK_SOCKET_XPUB), *subscriber = impatient(ZLINK_SOCKET_SUB);
+        const char *endpoint = i % 2 ? join_sockets(subscriber, publisher, transport)
+                                     : join_sockets(publisher, subscriber, transport);
+        subscribe_to(subscriber, LINK_TOPIC);
+        expect_subscription(publisher, true, BYTES(LINK_TOPIC));
+        links[count] = (link_t){pairing_named("xpub-sub"), publisher, subscriber, NULL, endpoint};
+        /* This acknowledges the subscription: keep-alive only watches an idle connection. */
+        expect_delivery(links[count++], PARTS("before"));
+    }
+
+    set_loopback(false);
+    const int64_t began = now_ms();
+    for (size_t i = 0; i < count; i++) {
+        drop_socket(links[i].sender);
+        links[i].sender = test_socket(ZLINK_SOCKET_XPUB);
+    }
+    for (size_t i = 0; i < count; i++)
+        await_event(links[i].receiver, ZLINK_EVENT_DISCONNECTED);
+    CHECK_LT(now_ms() - began, stretched(6000));
+
+    set_loopback(true);
+    for (size_t i = 0; i < count; i++) {
+        (i % 2 ? connect_to : bind_to)(links[i].sender, links[i].endpoint);
+        expect_subscription(links[i].sender, true, BYTES(LINK_TOPIC));
+        expect_delivery(links[i], PARTS("after"));
+    }
+}
+
+TEST(p08_keep_alive_finds_a_vanished_peer_and_spares_a_slow_one) {
+    const pid_t child = start_child(survive_an_outage, NULL);
+    /* Meanwhile, on a sound network, a peer reads nothing for as long as the outage lasts. */
+    link_t slow = sending_from(impatient(ZLINK_SOCKET_PAIR), NULL);
+    slow.receiver = impatient(ZLINK_SOCKET_PAIR);
+    narrow(slow.receiver, KIB);
+    join_link(&slow, TCP);
+    const size_t count = fill_queue(slow.sender, NULL, RECORD(random_bytes(MIB, 1)));
+    expect_child_passes(child);
+    for (size_t i = 0; i < count; i++)
+        receive(slow.receiver);
+    CHECK_EQ(take_events(slow.sender, ZLINK_EVENT_DISCONNECTED), 0);
+}
+
+/* Binds `address`, with IPV6 on, and is reached at `host`. */
+static void expect_reachable(const char *address, const char *host) {
+    note("%s from %s", address, host);
+    const link_t link = new_link(pairing_named("dealer-router"));
+    set_int(link.sender, ZLINK_OPT_IPV6, 1);
+    set_int(link.receiver, ZLINK_OPT_IPV6, 1);
+    CHECK_OK(zlink_bind(link.receiver, address));
+    connect_to(link.sender, text_of("tcp://%s:%d", host, port_of(last_endpoint(link.receiver))));
+    expect_delivery(link, PARTS("x"));
+}
+
+static void use_both_families_and_then_one(void *unused MAYBE_UNUSED) {
+    if (!enter_own_network())
+        return;
+    FILE *disable = fopen("/proc/sys/net/ipv6/conf/lo/disable_ipv6", "we");
+    if (disable) {
+        expect_reachable("tcp://[::1]:*", "[::1]");
+        expect_reachable("tcp://*:*", "[::1]");
+        expect_reachable("tcp://*:*", "127.0.0.1");
+        CHECK(fputs("1", disable) >= 0 && fclose(disable) == 0);
+    } else {
+        skip("in part, as IPv6 cannot be switched here");
+    }
+    expect_reachable("tcp://*:*", "127.0.0.1");
+    expect_reachable("tcp://127.0.0.1:*", "127.0.0.1");
+}
+
+TEST(p11_a_wildcard_serves_both_families_and_ipv4_works_without_ipv6) {
+    expect_child_passes(start_child(use_both_families_and_then_one, NULL));
+}

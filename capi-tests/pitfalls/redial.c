@@ -1,0 +1,70 @@
+/* Redialling backs off, spreads out, and never spins. */
+#include "scenarios.h"
+
+static void *client_with(int interval, int most) {
+    void *client = test_socket(ZLINK_SOCKET_DEALER);
+    set_int(client, ZLINK_OPT_RECONNECT_IVL, interval);
+    set_int(client, ZLINK_OPT_RECONNECT_IVL_MAX, most);
+    return client;
+}
+
+static uint64_t next_delay(void *client) {
+    return await_event(client, ZLINK_EVENT_CONNECT_RETRIED).value;
+}
+
+TEST_EACH_RAW(p15_delays_double_to_the_maximum_and_only_a_handshake_resets_them) {
+    raw_t *listener = raw_listen(transport);
+    void *client = client_with(5, 40);
+    connect_to(client, listener->endpoint);
+    const uint64_t delays[] = {5, 10, 20, 40, 40};
+    for (size_t i = 0; i < COUNT_OF(delays); i++) {
+        raw_close(raw_accept(listener));
+        CHECK_EQ(next_delay(client), delays[i]);
+    }
+    const zmp_peer_t peer = zmp_accept(listener, ZLINK_SOCKET_ROUTER, "server");
+    await_ready(client);
+    zmp_close(peer);
+    CHECK_EQ(next_delay(client), 5);
+}
+
+TEST(p15_a_crowd_that_fails_together_does_not_redial_together) {
+    const int count = instrumented() ? 30 : 500;
+    allow_many_descriptors();
+    raw_t *listener = raw_listen(TCP);
+    void **clients = test_alloc(count * sizeof *clients);
+    for (int i = 0; i < count; i++)
+        connect_to(clients[i] = client_with(PATIENCE_MS, 0), listener->endpoint);
+    for (int i = 0; i < count; i++)
+        raw_reset(raw_accept(listener));
+    int early = 0;
+    for (int i = 0; i < count; i++)
+        early += next_delay(clients[i]) < (uint64_t)PATIENCE_MS * 3 / 2;
+    CHECK(early > 0 && early < count);
+}
+
+TEST_EACH_RAW(p15_an_interval_of_zero_or_less_never_redials) {
+    for (int interval = -1; interval <= 0; interval++) {
+        raw_t *listener = raw_listen(transport);
+        void *client = client_with(interval, 5);
+        connect_to(client, listener->endpoint);
+        raw_close(raw_accept(listener));
+        await_attempt(client, ZLINK_CONNECTION_ATTEMPT_FAILED);
+        raw_expect_silence(listener);
+        CHECK_EQ(take_events(client, ZLINK_EVENT_CONNECT_RETRIED), 0);
+    }
+}
+
+TEST_EACH_NETWORK(p15_no_setting_spins) {
+    static const int rows[][2] = {{1, 0}, {1, 1}, {50, 1}, {INT32_MAX, 0}, {INT32_MAX, INT32_MAX}};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        note("interval %d, maximum %d", rows[i][0], rows[i][1]);
+        void *client = client_with(rows[i][0], rows[i][1]);
+        const char *endpoint = vacant_endpoint(transport);
+        const int64_t began = now_ms();
+        connect_to(client, endpoint);
+        CHECK_GE(next_delay(client), 1);
+        sleep_ms(QUIET_MS);
+        CHECK_OK(zlink_disconnect(client, endpoint));
+        CHECK_LE(take_events(client, ZLINK_EVENT_CONNECT_RETRIED), now_ms() - began + 1);
+    }
+}

@@ -1,0 +1,146 @@
+/* Termination neither hangs nor loses the tail. */
+#include "scenarios.h"
+
+TEST_EACH_TRANSPORT(p01_termination_ends_with_the_linger_when_nobody_listens) {
+    for (int linger = 0; linger <= 60; linger += 60) {
+        void *context = extra_context(), *socket = plain_socket(context, ZLINK_SOCKET_PAIR);
+        set_int(socket, ZLINK_OPT_LINGER, linger);
+        set_int(socket, ZLINK_OPT_RECONNECT_IVL, PATIENCE_MS);
+        connect_to(socket, vacant_endpoint(transport));
+        send_record(socket, PARTS("to nobody"));
+        CHECK_LASTS(transport == INPROC ? 0 : linger, CHECK_OK(zlink_close(socket));
+                    CHECK_OK(zlink_ctx_term(context)));
+    }
+}
+
+TEST_EACH_RAW(p01_a_mute_peer_with_nothing_owed_to_it_does_not_delay_termination) {
+    void *context = extra_context(), *socket = plain_socket(context, ZLINK_SOCKET_DEALER);
+    const char *endpoint = bind_any(socket, transport);
+    raw_dial(endpoint);
+    raw_t *peer = zmp_dial(endpoint, ZLINK_SOCKET_DEALER, "mute").application;
+    send_record(socket, PARTS("read"));
+    zmp_expect_record(peer, ZMP_DATA, PARTS("read"));
+    raw_t *listener = raw_listen(transport);
+    connect_to(socket, listener->endpoint);
+    raw_accept(listener);
+    CHECK_PROMPT(CHECK_OK(zlink_close(socket)); CHECK_OK(zlink_ctx_term(context)));
+}
+
+static int read_monitor(call_t *call) {
+    zlink_recv_result_t result;
+    do
+        result = zlink_socket_monitor_recv(call->handle, &(zlink_monitor_event_t){0}, RECV_WAIT);
+    while (result == ZLINK_RECV_OK || result == ZLINK_RECV_NO_DATA);
+    return result;
+}
+
+TEST_EACH_TRANSPORT(p01_shutdown_wakes_every_blocked_call) {
+    const link_t link = open_link(pairing_named("dealer-router"), transport);
+    void *poller = test_poller();
+    CHECK_OK(zlink_poller_add(poller, link.sender, NULL, ZLINK_POLLIN));
+    send_request(link.sender, NULL, PARTS("x"));
+    const incoming_t request = receive(link.receiver);
+    pause_link(link, true);
+    pause_link(reversed(link), true);
+    const struct {
+        call_t *call;
+        int result;
+    } calls[] = {
+        {blocked_receive(link.sender), ZLINK_RECV_TERMINATED},
+        {blocked_completion(link.sender), ZLINK_RECV_TERMINATED},
+        {blocked_send(link, PARTS("x")), ZLINK_SUBMIT_TERMINATED},
+        {blocked_request(link, PARTS("x")), ZLINK_SUBMIT_TERMINATED},
+        {blocked_reply(link.receiver, &request, PARTS("x")), ZLINK_SUBMIT_TERMINATED},
+        {blocked_poller(poller), -1},
+        {blocked_poll(link.receiver, ZLINK_POLLIN), -1},
+        {blocked_call((call_t){.body = read_monitor, .handle = watch(link.sender)}),
+         ZLINK_RECV_TERMINATED},
+    };
+    CHECK_PROMPT(CHECK_OK(zlink_ctx_shutdown(test_context())));
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        note("call %zu", i);
+        CHECK_FAILS(finish_call(calls[i].call), calls[i].result, ETERM);
+    }
+}
+
+enum { TAIL_COUNT = 10000, LAST_SIZE = 32 * MIB };
+
+typedef struct {
+    const pairing_t *pairing;
+    const char *endpoint;
+} job_t;
+
+static void send_the_lot(link_t link) {
+    for (uint64_t i = 0; i < TAIL_COUNT; i++)
+        send_number(link, i, i + 1 < TAIL_COUNT ? 64 : LAST_SIZE);
+}
+
+/* Input that the sender never reads makes a careless close send RST. */
+static void read_the_lot_slowly(link_t link) {
+    expect_numbers(link.receiver, 0, 1);
+    if (link.pairing->traits & PAIRING_DUPLEX)
+        for (int i = 0; i < 8; i++)
+            try_send_number(link, 0, 64 * KIB, SEND_NOW);
+    sleep_ms(QUIET_MS);
+    expect_numbers(link.receiver, 1, TAIL_COUNT - 1);
+    sleep_ms(QUIET_MS);
+    expect_numbers(link.receiver, TAIL_COUNT - 1, TAIL_COUNT);
+}
+
+static void send_close_and_terminate(void *argument) {
+    const job_t *job = argument;
+    void *context = zlink_ctx_new(), *socket = zlink_socket(context, job->pairing->sender);
+    CHECK_OK(zlink_set_routing_id(socket, "sender", 6));
+    set_int64(socket, ZLINK_OPT_SNDHWM, 0);
+    set_int64(socket, ZLINK_OPT_RCVHWM, KIB);
+    set_int(socket, ZLINK_OPT_LINGER, 2 * PATIENCE_MS);
+    connect_to(socket, job->endpoint);
+    await_attempt(socket, ZLINK_CONNECTION_CONNECTED);
+    if (job->pairing->traits & PAIRING_TOPICS)
+        WAIT_UNTIL(topics_count(socket) == 1);
+    send_the_lot(
+        sending_from(socket, type_of(socket) == ZLINK_SOCKET_ROUTER ? rid("receiver") : NULL));
+    CHECK_OK(zlink_close(socket));
+    CHECK_OK(zlink_ctx_term(context));
+}
+
+TEST_EACH_NETWORK(p02_a_process_that_closes_terminates_and_exits_loses_no_tail) {
+    const char *names[] = {"pair-pair", "router-router", "pub-sub"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        note("%s", names[i]);
+        const pairing_t *pairing = pairing_named(names[i]);
+        void *receiver = named_socket(pairing->receiver, "receiver");
+        set_int64(receiver, ZLINK_OPT_RCVHWM, 64 * KIB);
+        if (pairing->traits & PAIRING_TOPICS)
+            subscribe_to(receiver, LINK_TOPIC);
+        const pid_t child = start_child(send_close_and_terminate,
+                                        &(job_t){pairing, bind_any(receiver, transport)});
+        read_the_lot_slowly(
+            (link_t){pairing, receiver, receiver,
+                     pairing->receiver == ZLINK_SOCKET_ROUTER ? rid("sender") : NULL, NULL});
+        expect_child_passes(child);
+    }
+}
+
+TEST(p02_an_inproc_tail_outlives_its_sender) {
+    const link_t link = open_narrow_link(pairing_named("pair-pair"), INPROC, 0);
+    send_the_lot(link);
+    CHECK_OK(zlink_close(link.sender));
+    expect_numbers(link.receiver, 0, TAIL_COUNT);
+}
+
+TEST_EACH_NETWORK(p02_a_receiver_with_a_full_queue_delivers_what_came_before_the_hang_up) {
+    link_t link = new_link(pairing_named("dealer-dealer"));
+    set_int64(link.receiver, ZLINK_OPT_RCVHWM, 1);
+    join_link(&link, transport);
+    send_number(link, 0, 8);
+    await_readiness(link.receiver, ZLINK_POLLIN);
+    for (uint64_t i = 1; i < 100; i++)
+        send_number(link, i, 100);
+    CHECK_OK(zlink_close(link.sender));
+    sleep_ms(QUIET_MS);
+    /* A write to the departed peer fails, which must not cost the input. */
+    for (int i = 0; i < 3; i++, sleep_ms(2))
+        try_send(link.receiver, NULL, PARTS("to the departed"), SEND_NOW, NULL);
+    expect_numbers(link.receiver, 0, 100);
+}

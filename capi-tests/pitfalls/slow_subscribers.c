@@ -1,0 +1,128 @@
+/* What a publisher does when a subscriber's queue is full. */
+#include "scenarios.h"
+
+enum { GRACE_MS = 100, LAG_MS = 1000, SIZE = KIB, LIMIT = 64 * KIB };
+
+typedef struct {
+    void *socket;
+    uint64_t count;
+} reader_t;
+
+static void read_all(void *argument) {
+    const reader_t *reader = argument;
+    expect_numbers(reader->socket, 0, reader->count);
+}
+
+static void *second_subscriber(link_t link, const transport_t *transport) {
+    void *subscriber = joined_subscriber(link.sender, transport, "second");
+    subscribe_and_wait(subscriber, link.sender, "");
+    return subscriber;
+}
+
+/* An inproc subscriber with room for one record, which it holds. */
+static link_t full_link(void) {
+    const link_t link = open_narrow_link(pairing_named("pub-sub"), INPROC, 1);
+    send_number(link, 0, 8);
+    return link;
+}
+
+TEST_EACH_TRANSPORT(d04_a_tight_loop_loses_nothing_to_a_subscriber_that_drains) {
+    const link_t link = open_narrow_link(pairing_named("pub-sub"), transport, LIMIT);
+    /* An instrumented reader is too slow to count as draining. */
+    SET_TYPED(pub, link.sender, ZLINK_PUB_OPT_NODROP, instrumented());
+    reader_t reader = {link.receiver, 10000};
+    thread_t *thread = start_thread(read_all, &reader);
+    for (uint64_t i = 0; i < reader.count; i++)
+        send_number(link, i, SIZE);
+    join_thread(thread);
+}
+
+TEST(d04_a_lagging_subscriber_is_waited_for_once_and_skipped_until_it_recovers) {
+    const link_t link = full_link();
+    const int64_t began = now_ms();
+    CHECK_LASTS(GRACE_MS, send_number(link, 100, 8));
+    CHECK_PROMPT(for (int i = 0; i < 1000; i++) send_number(link, 101, 8));
+    expect_numbers(link.receiver, 0, 1);
+    WAIT_UNTIL((send_number(link, 1, 8), ready_now(link.receiver, ZLINK_POLLIN)));
+    CHECK_GE(now_ms() - began, LAG_MS);
+    CHECK_LASTS(GRACE_MS, send_number(link, 102, 8));
+    expect_numbers(link.receiver, 1, 2);
+    expect_no_record(link.receiver);
+}
+
+TEST(d04_dontwait_and_a_short_sndtimeo_bound_the_wait) {
+    const int timeouts[] = {PATIENCE_MS, 0, 5};
+    for (size_t i = 0; i < COUNT_OF(timeouts); i++) {
+        /* The quickest of several tries, so that a busy machine cannot pass for a wait. */
+        int64_t quickest = INT64_MAX;
+        for (int attempt = 0; attempt < 20 && quickest >= GRACE_MS / 2; attempt++) {
+            const link_t link = full_link();
+            set_int(link.sender, ZLINK_OPT_SNDTIMEO, timeouts[i]);
+            const int64_t began = now_ms();
+            CHECK_OK(try_send_number(link, 1, 8, i == 0 ? SEND_NOW : SEND_WAIT));
+            quickest = now_ms() - began;
+        }
+        CHECK_LT(quickest, GRACE_MS / 2);
+    }
+}
+
+TEST(a_full_subscriber_misses_the_whole_record_and_the_others_get_it) {
+    const link_t link = full_link();
+    set_int64(link.sender, ZLINK_OPT_SNDHWM, LIMIT);
+    void *other = second_subscriber(link, INPROC);
+    CHECK_OK(try_link_send(link, PARTS("two", "parts"), SEND_NOW));
+    expect_record(other, PARTS("two", "parts"));
+    expect_numbers(link.receiver, 0, 1);
+    expect_no_record(link.receiver);
+}
+
+TEST_EACH_TRANSPORT(p03_a_stalled_subscriber_costs_the_other_nothing) {
+    link_t link = new_link(pairing_named("pub-sub"));
+    set_int64(link.receiver, ZLINK_OPT_RCVHWM, LIMIT);
+    join_link(&link, transport);
+    reader_t reader = {second_subscriber(link, transport), instrumented() ? 5000 : 100000};
+    thread_t *thread = start_thread(read_all, &reader);
+    for (uint64_t i = 0; i < reader.count; i++)
+        send_number(link, i, 100);
+    join_thread(thread);
+    CHECK_OK(zlink_close(link.sender));
+
+    uint64_t delivered = 0;
+    set_int(link.receiver, ZLINK_OPT_RCVTIMEO, QUIET_MS);
+    for (uint64_t number, next = 0;
+         try_receive_number(link.receiver, ZLINK_SOCKET_SUB, RECV_WAIT, &number) == ZLINK_RECV_OK;
+         next = number + 1, delivered++)
+        CHECK_GE(number, next);
+    CHECK_GT(delivered, 0);
+    drop_socket(link.receiver);
+}
+
+TEST_EACH_TRANSPORT(p03_with_nodrop_one_full_subscriber_pushes_back_and_nobody_misses_any) {
+    const link_t link = open_narrow_link(pairing_named("pub-sub"), transport, LIMIT);
+    SET_TYPED(pub, link.sender, ZLINK_PUB_OPT_NODROP, 1);
+    void *other = second_subscriber(link, transport);
+    uint64_t sent = 0;
+    set_int(link.sender, ZLINK_OPT_SNDTIMEO, QUIET_MS);
+    for (; try_send_number(link, sent, 8 * KIB, SEND_WAIT) == ZLINK_SUBMIT_OK; sent++)
+        expect_numbers(other, sent, sent + 1);
+    CHECK_EQ(errno, EAGAIN);
+    expect_no_record(other);
+    publish(link.sender, "unmatched by the full one", PARTS("passes"));
+    expect_record(other, PARTS("passes"));
+    expect_numbers(link.receiver, 0, sent);
+}
+
+TEST(nodrop_waits_for_sndtimeo_and_not_for_the_grace) {
+    const link_t link = full_link();
+    SET_TYPED(pub, link.sender, ZLINK_PUB_OPT_NODROP, 1);
+    tracked_t *tracked = tracked_parts(2);
+    CHECK_FAILS(zlink_publish(link.sender, LINK_TOPIC, tracked->parts, 2, SEND_NOW),
+                ZLINK_SUBMIT_BACKPRESSURED, EAGAIN);
+    expect_taken(tracked);
+    call_t *publishing = blocked_send(link, PARTS("kept"));
+    sleep_ms(GRACE_MS);
+    expect_blocked(publishing);
+    expect_numbers(link.receiver, 0, 1);
+    CHECK_OK(finish_call(publishing));
+    expect_record(link.receiver, PARTS("kept"));
+}
