@@ -227,6 +227,14 @@ def layered_transports() -> Iterator[Row]:
     )
 
 
+def other_protocols() -> Iterator[Row]:
+    for scheme, title, share in (("hbase", "HBase RPC", 0.6),):
+        target = Target(share, against=ZLINK_TCP.name)
+        yield replace(
+            varied(IN_FLIGHT, scheme, title, {"scheme": scheme}, target), others=(ZLINK_TCP,)
+        )
+
+
 def size_sweep() -> Iterator[Row]:
     """Fills the gaps between the other one-way rows, so that a cliff shows."""
     sweep = replace(ONE_WAY, name="sweep", max_runs=3)
@@ -241,5 +249,6 @@ ROWS = (
     *hard_conditions(),
     *delays(),
     *layered_transports(),
+    *other_protocols(),
     *size_sweep(),
 )

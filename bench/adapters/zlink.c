@@ -16,6 +16,17 @@ static const zlink_routing_id_t server_id = {6, "server"};
 static void *context, *poller;
 static zlink_poller_event_t *events;
 
+/* The parts that a protocol wants before the payload. A reply has the last few of a request's. */
+#define MAX_LEADING 2
+static const struct envelope {
+    const char *scheme, *leading[MAX_LEADING];
+    size_t in_request, in_reply;
+} envelopes[] = {
+    {"bolt", {"java.lang.String", ""}, 2, 2},
+    {"hbase", {"Get"}, 1, 0},
+};
+static struct envelope envelope;
+
 static void check(int result, const char *call) {
     if (result != 0) fail("%s gave %d: %s", call, result, zlink_last_error());
 }
@@ -23,6 +34,8 @@ static void check(int result, const char *call) {
 
 void adapter_start(void) {
     if (strcmp(config.scheme, "inproc") && !zlink_has(config.scheme)) unsupported(config.scheme);
+    for (size_t i = 0; i < sizeof envelopes / sizeof *envelopes; i++)
+        if (strstr(config.scheme, envelopes[i].scheme)) envelope = envelopes[i];
     context = zlink_ctx_new();
     if (config.clients >= ZLINK_MAX_SOCKETS_DFLT)
         CHECK(zlink_ctx_set(context, ZLINK_MAX_SOCKETS, config.clients + 1));
@@ -72,9 +85,13 @@ struct sock *sock_open(enum role role, const char *endpoint) {
 }
 
 static zlink_submit_result_t submit(struct sock *sock, struct payload payload) {
-    zlink_msg_t parts[MAX_PARTS];
-    size_t count = config.parts;
-    for (size_t i = 0; i < count; i++) {
+    zlink_msg_t parts[MAX_LEADING + MAX_PARTS];
+    size_t count = envelope.in_request + config.parts;
+    for (size_t i = 0; i < envelope.in_request; i++) {
+        const char *text = envelope.leading[i];
+        CHECK(zlink_msg_init_data(&parts[i], (void *)text, strlen(text), NULL, NULL));
+    }
+    for (size_t i = envelope.in_request; i < count; i++) {
         CHECK(zlink_msg_init_size(&parts[i], payload.size));
         payload_write(zlink_msg_data(&parts[i]), payload);
     }
@@ -125,21 +142,24 @@ static int take_reply(struct sock *sock, zlink_recv_flags_t flags, struct payloa
     if (result != ZLINK_RECV_OK) return result;
     if (completion->request_result != ZLINK_REQUEST_OK)
         fail("a request ended with %d", completion->request_result);
-    read_parts(completion->reply_parts, completion->reply_part_count, payload);
+    read_parts(completion->reply_parts + envelope.in_reply,
+               completion->reply_part_count - envelope.in_reply, payload);
     expect_stamp(*payload, (uintptr_t)completion->user_context);
     zlink_completion_close(completion);
     return result;
 }
 
 static int answer_request(struct sock *sock, zlink_recv_flags_t flags, struct payload *payload) {
-    zlink_msg_t parts[MAX_PARTS];
+    zlink_msg_t parts[MAX_LEADING + MAX_PARTS];
     const zlink_routing_id_t *source;
     zlink_reply_token_t token;
-    size_t count;
-    int result = zlink_router_recv(sock->handle, &source, &token, parts, MAX_PARTS, &count, flags);
+    size_t count, unechoed = envelope.in_request - envelope.in_reply;
+    int result = zlink_router_recv(sock->handle, &source, &token, parts, MAX_LEADING + MAX_PARTS,
+                                   &count, flags);
     if (result != ZLINK_RECV_OK) return result;
-    read_parts(parts, count, payload);
-    CHECK(zlink_reply(sock->handle, source, token, parts, count));
+    read_parts(parts + envelope.in_request, count - envelope.in_request, payload);
+    CHECK(zlink_reply(sock->handle, source, token, parts + unechoed, count - unechoed));
+    if (unechoed) zlink_multipart_close(parts, unechoed);
     return result;
 }
 
