@@ -130,9 +130,11 @@ class Socket:
         sender = RoutingId.from_buffer_copy(source.contents) if source else None
         return Incoming(parts, sender, token.value)
 
-    def request(self, *parts: bytes) -> None:
-        record = messages_of(parts)
-        check(lib.zlink_request(self.handle, None, *record, 0, PATIENCE_S * 1000, None, None))
+    def request(
+        self, *parts: bytes, to: RoutingId | None = None, timeout_ms: int = PATIENCE_S * 1000
+    ) -> None:
+        target, record = to and byref(to), messages_of(parts)
+        check(lib.zlink_request(self.handle, target, *record, 0, timeout_ms, None, None))
 
     def completion(self) -> tuple[int, list[bytes]]:
         """The next request's result and reply."""

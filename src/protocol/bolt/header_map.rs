@@ -45,7 +45,7 @@ pub fn find<'a>(mut map: &'a [u8], key: &[u8]) -> Result<Option<Pair<'a>>> {
 
 fn take_text<'a>(map: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
     let malformed =
-        || error!(EPROTO, "the header is not a SOFARPC map: a length runs past its end");
+        || error!(EINVAL, "the header is not a SOFARPC map: a length runs past its end");
     let (&len, rest) = map.split_first_chunk().ok_or_else(malformed)?;
     *map = rest;
     match i32::from_be_bytes(len) {
