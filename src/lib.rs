@@ -1,8 +1,18 @@
 //! The Rust core of libzlink. `docs/architecture.md` explains the layers; each imports only
 //! those listed after it.
 
+pub mod poller;
+
+pub mod context;
+
+pub mod socket;
+
+pub mod link;
+
 pub mod protocol;
 pub mod transport;
+
+pub mod runtime;
 
 pub mod message;
 

@@ -34,7 +34,6 @@ thread_local! {
 }
 
 impl Foreign {
-    #[expect(clippy::new_ret_no_self, reason = "a message stores the bare pointer")]
     pub fn new(free: FreeFn, data: *mut c_void, hint: *mut c_void) -> *const Self {
         Arc::into_raw(Arc::new(Self { free, data, hint }))
     }

@@ -19,16 +19,15 @@ pub struct Parts {
 unsafe impl Send for Parts {}
 
 impl Parts {
-    /// An array of `len` messages, each from one call of `next`.
     #[inline]
-    pub fn from_fn(len: usize, mut next: impl FnMut() -> Message) -> Result<Self> {
+    pub fn empty_messages(len: usize) -> Result<Self> {
         if len == 0 {
             return Ok(Self::default());
         }
         let first = Block::new(len.saturating_mul(size_of::<Message>()))?.data().cast::<Message>();
         for index in 0..len {
             // SAFETY: the block has room for `len` messages, and is aligned to 16.
-            unsafe { first.add(index).write(next()) };
+            unsafe { first.add(index).write(Message::empty()) };
         }
         Ok(Self { first, len })
     }
@@ -71,7 +70,7 @@ impl Deref for Parts {
 
     #[inline]
     fn deref(&self) -> &[Message] {
-        // SAFETY: `from_fn` wrote `len` messages there.
+        // SAFETY: `empty_messages` wrote `len` messages there.
         unsafe { slice::from_raw_parts(self.first.as_ptr(), self.len) }
     }
 }

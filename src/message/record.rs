@@ -173,7 +173,11 @@ impl RecordQueue {
     }
 
     /// Moves all records of `other` to the end. No record may be arriving in either.
+    #[inline]
     pub fn append(&mut self, other: &mut Self) {
+        if other.is_empty() {
+            return;
+        }
         if self.is_empty() {
             return mem::swap(self, other);
         }

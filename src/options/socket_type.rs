@@ -30,6 +30,17 @@ impl SocketType {
         found.ok_or_else(|| error!(EINVAL, "{number:#x} is not a socket type that can be created"))
     }
 
+    pub fn can_talk_to(self, peer: Self) -> bool {
+        use SocketType::*;
+        matches!(
+            (self, peer),
+            (Pair, Pair)
+                | (Pub | XPub, Sub | XSub)
+                | (Sub | XSub, Pub | XPub)
+                | (Dealer | Router, Dealer | Router)
+        )
+    }
+
     pub const fn name(self) -> &'static str {
         match self {
             Self::Pair => "PAIR",

@@ -14,6 +14,7 @@ mod raw;
 mod testing;
 mod zmp;
 
+pub use framing::record_limit;
 pub use outbox::{BATCH_BYTES, Outbox};
 pub use raw::Raw;
 pub use zmp::Zmp;

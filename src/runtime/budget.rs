@@ -101,6 +101,18 @@ impl Census {
         }
     }
 
+    /// Replaces a part of this count, which was `old`, with `new`.
+    pub fn exchange(&mut self, old: &Self, new: &Self) {
+        let exchanged = |sum: u64, old, new| sum.saturating_sub(old).saturating_add(new);
+        let by_class = |sum: [u64; 3], old: [u64; 3], new: [u64; 3]| {
+            std::array::from_fn(|class| exchanged(sum[class], old[class], new[class]))
+        };
+        self.all = by_class(self.all, old.all, new.all);
+        self.automatic = by_class(self.automatic, old.automatic, new.automatic);
+        self.unlimited = by_class(self.unlimited, old.unlimited, new.unlimited);
+        self.manual_bytes = exchanged(self.manual_bytes, old.manual_bytes, new.manual_bytes);
+    }
+
     pub fn queues(&self) -> u64 {
         self.all.iter().sum()
     }

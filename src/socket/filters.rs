@@ -85,10 +85,6 @@ impl Filters {
         self.len
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
     /// What this holder's filters count for against its limit.
     pub fn held_bytes(&self, holder: usize) -> usize {
         self.holdings.get(&holder).map_or(0, |holding| holding.bytes)

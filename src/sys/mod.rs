@@ -2,11 +2,15 @@
 #![allow(unsafe_code)]
 
 mod clock;
+mod level;
 pub mod memory;
 mod net;
+mod thread;
 
 pub use clock::{Alarm, Time};
+pub use level::{Flag, Levels, PollFd, poll};
 pub use net::{effective_user, unacknowledged};
+pub use thread::{count_forks, fork_epoch, schedule_this_thread, spawn};
 
 use std::io;
 

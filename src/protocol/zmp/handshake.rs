@@ -25,17 +25,6 @@ fn wire_number(socket_type: SocketType) -> u8 {
     }
 }
 
-fn can_talk(ours: SocketType, theirs: SocketType) -> bool {
-    use SocketType::*;
-    matches!(
-        (ours, theirs),
-        (Pair, Pair)
-            | (Pub | XPub, Sub | XSub)
-            | (Sub | XSub, Pub | XPub)
-            | (Dealer | Router, Dealer | Router)
-    )
-}
-
 /// These two negotiate lanes, and they alone know replies, weights and flow.
 pub fn has_lanes(socket_type: SocketType) -> bool {
     matches!(socket_type, SocketType::Dealer | SocketType::Router)
@@ -59,7 +48,7 @@ pub fn read_hello(body: &[u8], ours: SocketType, role: Role) -> Result<Greeting,
         return Err(malformed("a HELLO's size does not fit its routing id"));
     }
     let theirs = SocketType::ALL.into_iter().find(|&known| wire_number(known) == number);
-    let Some(peer_type) = theirs.filter(|&theirs| can_talk(ours, theirs)) else {
+    let Some(peer_type) = theirs.filter(|&theirs| ours.can_talk_to(theirs)) else {
         let theirs = theirs.map_or(format!("type {number}"), |known| known.to_string());
         return Err(Violation::new(code::SOCKET_TYPE, format!("{ours} cannot talk to {theirs}")));
     };

@@ -1,0 +1,182 @@
+//! Connections that the socket gives up, and how they linger to deliver what was sent.
+//!
+//! Closing with unread input sends a reset, which makes the kernel forget what it has not yet
+//! delivered. So a lane writes everything, then discards input until the peer has acknowledged
+//! all of it or has closed.
+
+use std::io::{ErrorKind, Read};
+use std::net::Shutdown;
+use std::time::Duration;
+
+use super::lane::{Lane, Phase};
+use super::peer::Channel;
+use super::reading::with_buffer;
+use super::{DisconnectReason, Ending, Failure, FailureStage, Links, Origin, PeerId, Unit};
+use crate::error;
+use crate::error::Error;
+use crate::sys::{self, Time};
+
+/// No event announces an acknowledgement, so it is looked for at intervals that double up to this.
+const ACK_CHECK_MAX_MS: u16 = 128;
+/// Reads of unwanted input at a time, so that a flood cannot hold up the turn.
+const DISCARD_READS: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Linger {
+    until: Time,
+    step: Step,
+    check_ms: u16,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Writing,
+    /// The layers have queued their goodbyes.
+    Parting,
+    /// The end of the stream has been sent.
+    Ended,
+}
+
+impl Lane {
+    /// False once the peer has closed, or the connection has failed.
+    pub(super) fn discard_input(&mut self) -> bool {
+        with_buffer(|buffer| {
+            for _ in 0..DISCARD_READS {
+                match self.stream.socket().read(buffer) {
+                    Ok(1..) => {}
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                        self.readable = false;
+                        break;
+                    }
+                    _ => return false,
+                }
+            }
+            true
+        })
+    }
+
+    fn is_acknowledged(&self) -> bool {
+        self.is_flushed() && sys::unacknowledged(self.stream.socket()) == 0
+    }
+}
+
+impl Links {
+    /// Ends a peer at the program's wish. What was sent to it has `linger_ms` to get there.
+    /// If it was dialled, it is dialled again.
+    pub fn remove_peer(&mut self, peer: PeerId, linger_ms: i32) {
+        self.dismiss(peer, linger_ms, Ending::Removed);
+    }
+
+    /// Ends a peer that the socket has no place for.
+    pub fn reject_peer(&mut self, peer: PeerId, reason: Error) {
+        self.note_failure(&self.peers[peer].remote.clone(), &reason);
+        self.dismiss(peer, 0, Ending::Lost(None));
+    }
+
+    fn dismiss(&mut self, peer: PeerId, linger_ms: i32, ending: Ending) {
+        if !self.peers[peer].live {
+            return;
+        }
+        let (origin, now) = (self.peers[peer].origin, Time::now());
+        self.retire(peer, now.after_ms(linger_ms), ending);
+        if let Origin::Dial(dial) = origin {
+            let error = error!(ECONNABORTED, "this socket closed the connection");
+            self.dial_failed(dial, Failure::new(FailureStage::Established, error), now);
+        }
+    }
+
+    fn local_reason(&self) -> DisconnectReason {
+        match self.commons.is_terminated() {
+            true => DisconnectReason::ContextTerminated,
+            false => DisconnectReason::Unknown,
+        }
+    }
+
+    fn retire(&mut self, peer: PeerId, until: Time, ending: Ending) {
+        let reason = self.local_reason();
+        match self.peers[peer].channel {
+            Channel::Wire { application, completion } => {
+                let lanes = || [Some(application), completion].into_iter().flatten();
+                for id in lanes() {
+                    self.notice_disconnect(id, reason);
+                    let linger = Linger { until, step: Step::Writing, check_ms: 1 };
+                    (self.lanes[id].peer, self.lanes[id].phase) = (None, Phase::Closing(linger));
+                }
+                lanes().for_each(|id| self.run_closing(id, Time::now()));
+            }
+            _ => self.notice_pipe_end(peer, reason),
+        }
+        self.end_peer(peer, ending);
+    }
+
+    /// Ends everything that came from a bind or connect, which is about to be removed.
+    pub(super) fn retire_all(&mut self, origin: Origin, linger_ms: i32) {
+        let until = Time::now().after_ms(linger_ms);
+        for peer in self.live_peers() {
+            if self.peers[peer].origin == origin {
+                self.retire(peer, until, Ending::Removed);
+            }
+        }
+        let unready =
+            |lane: &Lane| lane.origin == origin && !matches!(lane.phase, Phase::Closing(_));
+        let lanes: Vec<_> =
+            self.lanes.iter().filter(|(_, lane)| unready(lane)).map(|(id, _)| id).collect();
+        for id in lanes {
+            let Some(lane) = self.lanes.get(id) else { continue };
+            let sibling = lane.sibling;
+            let peer = lane.peer.or(sibling.and_then(|sibling| self.lanes[sibling].peer));
+            for id in [Some(id), sibling].into_iter().flatten() {
+                self.notice_disconnect(id, self.local_reason());
+                self.drop_lane(id);
+            }
+            peer.into_iter().for_each(|peer| self.end_peer(peer, Ending::Removed));
+        }
+    }
+
+    /// Lets nothing linger past `limit`.
+    pub fn cap_linger(&mut self, limit: Time) {
+        let lanes: Vec<_> = self.lanes.iter().map(|(id, _)| id).collect();
+        for id in lanes {
+            if let Some(Lane { phase: Phase::Closing(linger), .. }) = self.lanes.get_mut(id) {
+                linger.until = linger.until.min(limit);
+                self.run_closing(id, Time::now());
+            }
+        }
+    }
+
+    pub(super) fn run_closing(&mut self, id: usize, now: Time) {
+        let Some(&Lane { phase: Phase::Closing(mut linger), sibling, .. }) = self.lanes.get(id)
+        else {
+            return;
+        };
+        // The peer drops both lanes when one ends, so neither ends while the other has more to say.
+        let may_end = sibling.is_none_or(|sibling| self.lanes[sibling].is_acknowledged());
+        let lane = &mut self.lanes[id];
+        let mut alive = lane.write().is_ok();
+        if alive && may_end && linger.step == Step::Writing && lane.is_flushed() {
+            linger.step = Step::Parting;
+            lane.stream.farewell();
+            alive = lane.write().is_ok();
+        }
+        let parted = linger.step != Step::Writing && lane.is_flushed();
+        let delivered = parted && lane.is_acknowledged();
+        if !alive || delivered || now >= linger.until || lane.readable && !lane.discard_input() {
+            self.drop_lane(id);
+            return sibling.into_iter().for_each(|sibling| self.queue_lane(sibling));
+        }
+        if parted && linger.step == Step::Parting {
+            linger.step = Step::Ended;
+            _ = lane.stream.socket().shutdown(Shutdown::Write);
+        }
+        let mut due = linger.until;
+        if lane.is_flushed() {
+            due = due.min(now + Duration::from_millis(linger.check_ms.into()));
+            linger.check_ms = (linger.check_ms * 2).min(ACK_CHECK_MAX_MS);
+        }
+        lane.phase = Phase::Closing(linger);
+        if lane.readable {
+            self.queue_lane(id);
+        }
+        self.deadlines.set(Unit::Lane(id), due);
+    }
+}

@@ -1,0 +1,258 @@
+//! Connects: resolving, dialling, and dialling again.
+
+use std::sync::Arc;
+
+use super::inproc::Letter;
+use super::notice::unique_id;
+use super::{
+    Attempt, AttemptState, Failure, FailureStage, Links, NoticeKind, Origin, PeerId, Unit,
+};
+use crate::error;
+use crate::error::{Error, Result, errno};
+use crate::message::RoutingId;
+use crate::options::Options;
+use crate::protocol::{Fault, Role};
+use crate::sys::Time;
+use crate::transport::{Dialler, Endpoint, Target, Targets};
+
+pub struct Dial {
+    pub endpoint: Endpoint,
+    pub name: Arc<str>,
+    pub options: Arc<Options>,
+    pub attempt: Attempt,
+    /// None for inproc.
+    dialler: Option<Dialler>,
+    /// The address being tried is the last; those before it are next.
+    targets: Vec<Target>,
+    /// The peer's name, from the option or from the last connection.
+    known_id: RoutingId,
+    /// The last pause, while they double.
+    pause_ms: i32,
+}
+
+impl Dial {
+    fn set_state(&mut self, state: AttemptState) -> bool {
+        let changed = std::mem::replace(&mut self.attempt.state, state) != state;
+        self.attempt.revision += u64::from(changed);
+        changed
+    }
+
+    /// None if there is to be no redial.
+    fn next_pause_ms(&mut self) -> Option<i32> {
+        let (base, cap) = (self.options.reconnect_ivl, self.options.reconnect_ivl_max);
+        (base > 0).then(|| match cap {
+            0 => base.saturating_add(fastrand::i32(0..base)),
+            _ => {
+                self.pause_ms = self.pause_ms.saturating_mul(2).clamp(base.min(cap), cap);
+                self.pause_ms
+            }
+        })
+    }
+}
+
+impl Links {
+    pub fn connect(&mut self, endpoint: Endpoint) -> Result<()> {
+        let dialler = match endpoint.inproc_name() {
+            Some(_) => self.check_budget().map(|()| None)?,
+            None if self.dials.iter().any(|(_, dial)| *dial.name == endpoint.text) => return Ok(()),
+            None => Some(Dialler::new(&endpoint, &self.options)?),
+        };
+        let attempt = Attempt {
+            endpoint: endpoint.text.clone(),
+            intent_id: unique_id(),
+            revision: 1,
+            last_failure_id: 0,
+            state: AttemptState::Connecting,
+            last_failure: None,
+        };
+        let key = self.dials.insert(Dial {
+            name: endpoint.text.as_str().into(),
+            endpoint,
+            options: Arc::clone(&self.options),
+            attempt,
+            dialler,
+            targets: Vec::new(),
+            known_id: self.options.connect_routing_id[..].into(),
+            pause_ms: 0,
+        });
+        self.attempts_changed = true;
+        self.dial(key, Time::now());
+        Ok(())
+    }
+
+    /// Ends the connects of this endpoint. Returns each one's number and its peer's last name.
+    pub fn disconnect(&mut self, name: &str, linger_ms: i32) -> Result<Vec<(u64, RoutingId)>> {
+        let removed = self.remove_dials(|dial| *dial.name == *name, linger_ms);
+        if removed.is_empty() {
+            return Err(error!(ENOENT, "this socket has not connected to {name}"));
+        }
+        Ok(removed)
+    }
+
+    pub fn close_dials(&mut self, linger_ms: i32) {
+        self.remove_dials(|_| true, linger_ms);
+    }
+
+    fn remove_dials(
+        &mut self,
+        pick: impl Fn(&Dial) -> bool,
+        linger_ms: i32,
+    ) -> Vec<(u64, RoutingId)> {
+        let picked = self.dials.iter().filter(|(_, dial)| pick(dial));
+        let keys: Vec<_> = picked.map(|(key, _)| key).collect();
+        let remove = |key| {
+            self.retire_all(Origin::Dial(key), linger_ms);
+            self.deadlines.cancel(Unit::Dial(key));
+            self.attempts_changed = true;
+            let dial = self.dials.remove(key);
+            if let Some(name) = dial.endpoint.inproc_name() {
+                self.commons.directory.withdraw(name, dial.attempt.intent_id);
+            }
+            (dial.attempt.intent_id, dial.known_id)
+        };
+        keys.into_iter().map(remove).collect()
+    }
+
+    pub fn attempts(&self) -> Vec<Attempt> {
+        let mut attempts: Vec<_> =
+            self.dials.iter().map(|(_, dial)| dial.attempt.clone()).collect();
+        attempts.sort_by_key(|attempt| attempt.intent_id);
+        attempts
+    }
+
+    /// Whether this is the number of a connect that is still there.
+    pub fn is_connect(&self, intent_id: u64) -> bool {
+        self.dials.iter().any(|(_, dial)| dial.attempt.intent_id == intent_id)
+    }
+
+    /// Whether a connect will give its peer this name.
+    pub fn is_alias(&self, id: &[u8]) -> bool {
+        self.dials.iter().any(|(_, dial)| dial.options.connect_routing_id == id)
+    }
+
+    /// Whether some connect takes records before it has a peer, and can still get one.
+    pub fn queues_early(&self) -> bool {
+        self.dials.iter().any(|(_, dial)| {
+            let given_up =
+                dial.attempt.state == AttemptState::Failed && dial.options.reconnect_ivl <= 0;
+            // Nothing can be bound in a context that has ended.
+            let hopeless = dial.dialler.is_none() && self.commons.is_terminated();
+            !dial.options.immediate && !given_up && !hopeless
+        })
+    }
+
+    /// Starts an attempt.
+    pub(super) fn dial(&mut self, key: usize, now: Time) {
+        let dial = &mut self.dials[key];
+        self.attempts_changed |= dial.set_state(AttemptState::Connecting);
+        let intent_id = dial.attempt.intent_id;
+        match dial.dialler.as_ref().map(Dialler::targets) {
+            None => self.dial_inproc(key),
+            Some(Targets::Known(targets)) => self.resolved(key, intent_id, Ok(targets), now),
+            Some(Targets::Lookup(lookup)) => {
+                // Weak, so that a lookup which outlives the socket keeps no descriptor open.
+                let mailbox = Arc::downgrade(&self.mailbox);
+                let started = self.commons.resolver.run(move || {
+                    let targets = lookup();
+                    if let Some(mailbox) = mailbox.upgrade() {
+                        mailbox.post(Letter::Resolved { key, intent_id, targets });
+                    }
+                });
+                if let Err(error) = started {
+                    self.resolved(key, intent_id, Err(error.into()), now);
+                }
+            }
+        }
+    }
+
+    pub(super) fn resolved(
+        &mut self,
+        key: usize,
+        intent_id: u64,
+        targets: Result<Vec<Target>>,
+        now: Time,
+    ) {
+        let dial = self.dials.get_mut(key).filter(|dial| dial.attempt.intent_id == intent_id);
+        match (dial, targets) {
+            (None, _) => {}
+            (Some(dial), Ok(targets)) => {
+                dial.targets = targets.into_iter().rev().collect();
+                self.try_target(key, now);
+            }
+            (Some(_), Err(error)) => self.fail_undialled(key, FailureStage::Resolve, error, now),
+        }
+    }
+
+    fn try_target(&mut self, key: usize, now: Time) {
+        match self.dial_lane(key, 0, now) {
+            Ok(lane) => {
+                self.notice_lane(lane, NoticeKind::ConnectDelayed, libc::EINPROGRESS as u64)
+            }
+            Err(error) => {
+                self.notice_dial(key, NoticeKind::Closed, 0);
+                self.fail_undialled(key, FailureStage::Transport, error, now);
+            }
+        }
+    }
+
+    fn dial_lane(&mut self, key: usize, lane: u8, now: Time) -> Result<usize> {
+        let dial = &self.dials[key];
+        let (Some(dialler), Some(target)) = (&dial.dialler, dial.targets.last()) else {
+            return Err(Error::new(errno::EHOSTUNREACH, "no address to dial"));
+        };
+        let stream = dialler.dial(target, &dial.options)?;
+        self.add_lane(stream, dial.endpoint.wire, Origin::Dial(key), Role::Dialler { lane }, now)
+    }
+
+    pub(super) fn dial_second_lane(&mut self, first: usize, now: Time) -> Result<(), Fault> {
+        if let Origin::Dial(key) = self.lanes[first].origin {
+            let second = self.dial_lane(key, 1, now)?;
+            self.make_siblings(first, second);
+        }
+        Ok(())
+    }
+
+    pub(super) fn dial_succeeded(&mut self, key: usize, peer: PeerId) {
+        let dial = &mut self.dials[key];
+        (dial.pause_ms, dial.targets) = (0, Vec::new());
+        dial.known_id = self.peers[peer].id.clone();
+        self.attempts_changed |= dial.set_state(AttemptState::Connected);
+    }
+
+    /// An attempt failed with no connection to report it.
+    pub(super) fn fail_undialled(
+        &mut self,
+        key: usize,
+        stage: FailureStage,
+        error: Error,
+        now: Time,
+    ) {
+        self.note_failure(&Arc::clone(&self.dials[key].name), &error);
+        self.dial_failed(key, Failure::new(stage, error), now);
+    }
+
+    /// Tries the name's next address, or else pauses before the next attempt.
+    pub(super) fn dial_failed(&mut self, key: usize, failure: Failure, now: Time) {
+        let dial = &mut self.dials[key];
+        dial.targets.pop();
+        if failure.stage == FailureStage::Transport && !dial.targets.is_empty() {
+            return self.try_target(key, now);
+        }
+        dial.attempt.state = AttemptState::Failed;
+        dial.attempt.revision += 1;
+        (dial.attempt.last_failure_id, dial.attempt.last_failure) = (unique_id(), Some(failure));
+        self.attempts_changed = true;
+        if let Some(pause_ms) = dial.next_pause_ms() {
+            self.counters.redials += 1;
+            self.deadlines.set(Unit::Dial(key), now.after_ms(pause_ms));
+            self.notice_dial(key, NoticeKind::ConnectRetried, pause_ms as u64);
+        }
+    }
+
+    fn notice_dial(&mut self, key: usize, event: NoticeKind, value: u64) {
+        self.notice(event, value, |links, notice| {
+            (notice.remote, notice.connection_id) =
+                (links.dials[key].name.to_string(), unique_id());
+        });
+    }
+}

@@ -1,0 +1,138 @@
+//! Connections that end without being asked to.
+
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+
+use super::lane::Phase;
+use super::peer::Channel;
+use super::{
+    DisconnectReason, DropCause, Ending, Failure, FailureKind, FailureStage, LinkEvent, Links,
+    NoticeKind, Origin, PeerId, Unit,
+};
+use crate::error::Error;
+use crate::protocol::{Fault, FaultDetail, Step};
+use crate::sys::Time;
+use crate::transport::Stage;
+
+/// The monitor's values for a malformed HELLO and READY.
+const MALFORMED_HELLO: u64 = 0x1000_0013;
+pub(super) const MALFORMED_READY: u64 = 0x1000_0016;
+/// Reads that salvage may make: more than the kernel can hold, but an end for a peer that goes on.
+const SALVAGE_READS: usize = 8192;
+
+impl Links {
+    /// A write failed. What the peer had already sent still counts, and may say why.
+    #[cold]
+    pub(super) fn fail_writing(&mut self, id: usize, error: Error) {
+        let now = Time::now();
+        let fault = self.salvage(id, now).unwrap_or_else(|| error.into());
+        self.fail_lane(id, fault, now);
+    }
+
+    /// Decodes all that the kernel holds for an attached lane, whatever its limit.
+    fn salvage(&mut self, id: usize, now: Time) -> Option<Fault> {
+        let lane = &mut self.lanes[id];
+        if lane.phase != Phase::Ready {
+            return None;
+        }
+        (lane.readable, lane.hung_up) = (true, true);
+        (0..SALVAGE_READS).map(|_| self.read(id, now)).find(|read| *read != Ok(true))?.err()
+    }
+
+    /// Ends the lane, its sibling and their peer, and arranges a redial.
+    #[cold]
+    pub(super) fn fail_lane(&mut self, id: usize, fault: Fault, now: Time) {
+        let FaultDetail { error, step, exception } = *fault.0;
+        let lane = &self.lanes[id];
+        let (origin, sibling, fd) = (lane.origin, lane.sibling, lane.fd());
+        let peer = lane.peer.or(sibling.and_then(|sibling| self.lanes[sibling].peer));
+        let stage = match (lane.phase, lane.stream.stage()) {
+            (Phase::Ready, _) => FailureStage::Established,
+            (Phase::Connecting, _) | (_, Stage::Transport) => FailureStage::Transport,
+            (_, Stage::Tls) => FailureStage::Tls,
+            (_, Stage::WebSocket) => FailureStage::WebSocket,
+            (_, Stage::Open) => FailureStage::Handshake,
+        };
+        let failure = Failure::new(stage, error);
+        self.note_failure(&self.lane_facts(id).remote, &failure.error);
+        let errno = failure.error.errno() as u64;
+        match (stage, step) {
+            (FailureStage::Established, _) => {}
+            (FailureStage::Transport, _) => self.notice_lane(id, NoticeKind::Closed, fd),
+            (_, Step::Hello) => {
+                self.notice_lane(id, NoticeKind::HandshakeMalformed, MALFORMED_HELLO)
+            }
+            (_, Step::Ready) => {
+                self.notice_lane(id, NoticeKind::HandshakeMalformed, MALFORMED_READY)
+            }
+            _ if failure.kind == FailureKind::AuthFailed => {
+                self.notice_lane(id, NoticeKind::HandshakeUnauthorised, errno);
+            }
+            _ => self.notice_lane(id, NoticeKind::HandshakeFailed, errno),
+        }
+        sibling.and_then(|sibling| self.salvage(sibling, now));
+        for id in [Some(id), sibling].into_iter().flatten() {
+            self.notice_disconnect(id, failure.reason);
+            self.drop_lane(id);
+        }
+        if let Some(peer) = peer {
+            self.end_peer(peer, Ending::Lost(exception.map(Box::new)));
+        }
+        if let Origin::Dial(dial) = origin {
+            self.dial_failed(dial, failure, now);
+        }
+    }
+
+    pub fn note_failure(&mut self, endpoint: &str, error: &Error) {
+        self.counters.last_failure = format!("{endpoint}: {error}");
+    }
+
+    /// Only a connection that was up can be lost.
+    pub(super) fn notice_disconnect(&mut self, id: usize, reason: DisconnectReason) {
+        if self.lanes[id].phase != Phase::Connecting {
+            self.notice_lane(id, NoticeKind::Disconnected, reason as u64);
+        }
+    }
+
+    /// Closes the connection now, after one try at writing what it holds.
+    pub(super) fn drop_lane(&mut self, id: usize) {
+        let mut lane = self.lanes.remove(id);
+        self.deadlines.cancel(Unit::Lane(id));
+        if let Some(sibling) = lane.sibling {
+            self.lanes[sibling].sibling = None;
+        }
+        if let Some(peer) = lane.peer.filter(|_| lane.phase == Phase::Pairing)
+            && self.unpaired.get(&self.peers[peer].id) == Some(&id)
+        {
+            self.unpaired.remove(&self.peers[peer].id);
+        } else if lane.phase == Phase::Greeting && lane.sibling.is_none() {
+            self.unpaired.retain(|_, waiting| *waiting != id);
+        }
+        if !matches!(lane.phase, Phase::Connecting | Phase::Opening) {
+            _ = lane.write();
+            lane.discard_input();
+        }
+        self.counters.count_drops(DropCause::Unsent, lane.outbox.records());
+        self.deregister(lane.stream.socket().as_raw_fd());
+        // A forked child may hold a copy, which would keep the connection open.
+        _ = lane.stream.socket().shutdown(Shutdown::Both);
+    }
+
+    /// Its lanes are gone, or no longer its own.
+    pub(super) fn end_peer(&mut self, id: PeerId, ending: Ending) {
+        let peer = &mut self.peers[id];
+        if !std::mem::take(&mut peer.live) {
+            self.peers.remove(id);
+            return;
+        }
+        peer.inbox.rollback();
+        peer.replies.rollback();
+        peer.notify_if(self.options.notify);
+        match std::mem::replace(&mut peer.channel, Channel::Gone) {
+            Channel::Pipe(_) => self.attached.pipes -= 1,
+            _ => self.attached.wires -= 1,
+        }
+        self.events.push_back(LinkEvent::Ended(id, ending));
+        self.recount();
+    }
+}

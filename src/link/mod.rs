@@ -1,0 +1,257 @@
+//! A socket's peers, and everything that it takes to have them: listening, dialling, handshakes,
+//! lanes, queues and their limits. The socket above sees whole records and a few events.
+
+mod attempt;
+mod binding;
+mod closing;
+mod commons;
+mod dial;
+mod failing;
+mod inproc;
+mod lane;
+mod limits;
+mod notice;
+mod pacing;
+mod pairing;
+mod peer;
+mod pipe;
+mod reading;
+mod stance;
+mod usage;
+
+pub use attempt::{Attempt, AttemptState, DisconnectReason, Failure, FailureKind, FailureStage};
+pub use binding::Prepared;
+pub use commons::{Commons, Ledger};
+pub use notice::{Notice, NoticeKind};
+pub use pacing::{gathered_elsewhere, take_gathered};
+pub use peer::{Peer, PeerId};
+pub use stance::{DEFAULT_WEIGHT, Stance};
+pub use usage::{Counters, DropCause, Metrics, Traffic, Usage};
+
+use std::collections::VecDeque;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Registry, Token};
+use slab::Slab;
+
+use crate::message::{Exception, RoutingId};
+use crate::options::Options;
+use crate::protocol::Control;
+use crate::runtime::budget::Census;
+use crate::runtime::{BELL, Bell, Deadlines};
+use crate::sys::Time;
+use binding::Binding;
+use dial::Dial;
+use inproc::Mailbox;
+use lane::Lane;
+use pacing::Pacing;
+
+/// Lanes and listeners served in one turn, so that one socket cannot hold up the others.
+const TURN_UNITS: usize = 256;
+
+/// What the socket is told, in the order that it happened.
+pub enum LinkEvent {
+    /// The peer can be sent to and received from.
+    Attached(PeerId),
+    /// Its inbox or its replies have grown.
+    Arrived(PeerId),
+    /// It refused a record for lack of room, and has room again.
+    Room(PeerId),
+    Control(PeerId, Control),
+    /// It takes no more records. What it sent stays until [`Links::release`].
+    Ended(PeerId, Ending),
+    /// Only of the kinds in [`Links::notice_mask`].
+    Notice(Box<Notice>),
+}
+
+pub enum Ending {
+    /// With the peer's own explanation, if it gave one.
+    Lost(Option<Box<Exception>>),
+    /// The program asked for it.
+    Removed,
+}
+
+/// Something that has a deadline, a descriptor or work to do. Slab keys are reused, so a stale
+/// unit may name a stranger; running any unit needlessly is harmless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Unit {
+    Lane(usize),
+    Binding(usize),
+    Dial(usize),
+}
+
+/// Where a connection came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    Binding(usize),
+    Dial(usize),
+}
+
+pub struct Links {
+    /// The socket's handle, by which the reactor knows it.
+    socket: usize,
+    options: Arc<Options>,
+    stance: Stance,
+    commons: Arc<Commons>,
+    registry: Registry,
+    mailbox: Arc<Mailbox>,
+
+    peers: Slab<Peer>,
+    lanes: Slab<Lane>,
+    bindings: Slab<Binding>,
+    dials: Slab<Dial>,
+    /// Accepted lanes that wait for their sibling, by the peer's routing id.
+    unpaired: HashMap<RoutingId, usize>,
+
+    runnable: VecDeque<Unit>,
+    deadlines: Deadlines<Unit>,
+    pacing: Pacing,
+    /// This socket's part of the context's census of queues.
+    census: Census,
+    attached: Attached,
+    generated_ids: u32,
+    resumed: bool,
+
+    pub events: VecDeque<LinkEvent>,
+    /// The [`NoticeKind`] bits that somebody listens for.
+    pub notice_mask: u32,
+    pub counters: Counters,
+    /// An attempt's row has changed since the socket last cleared this.
+    pub attempts_changed: bool,
+}
+
+#[derive(Default)]
+struct Attached {
+    wires: u64,
+    pipes: u64,
+}
+
+impl Links {
+    pub fn new(
+        socket: usize,
+        options: Options,
+        commons: Arc<Commons>,
+        registry: Registry,
+        bell: Arc<Bell>,
+    ) -> Self {
+        let options = Arc::new(options);
+        Self {
+            socket,
+            mailbox: Arc::new(Mailbox::new(bell, Arc::clone(&options))),
+            options,
+            stance: Stance::default(),
+            commons,
+            registry,
+            peers: Slab::new(),
+            lanes: Slab::new(),
+            bindings: Slab::new(),
+            dials: Slab::new(),
+            unpaired: HashMap::default(),
+            runnable: VecDeque::new(),
+            deadlines: Deadlines::default(),
+            pacing: Pacing::default(),
+            census: Census::default(),
+            attached: Attached::default(),
+            generated_ids: 0,
+            resumed: false,
+            events: VecDeque::new(),
+            notice_mask: 0,
+            counters: Counters::default(),
+            attempts_changed: false,
+        }
+    }
+
+    #[inline]
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Binds and connects keep the options that they were made with; limits and weight are live.
+    pub fn set_options(&mut self, options: Options) {
+        let before = std::mem::replace(&mut self.options, Arc::new(options));
+        self.stance.set_weight(self.options.weight as u16);
+        self.mailbox.set_profile(&self.options, self.stance);
+        if limits::manual(&before) != limits::manual(&self.options) {
+            self.apply_limits();
+        }
+        if before.weight != self.options.weight {
+            self.announce_stance();
+        }
+    }
+
+    pub fn commons(&self) -> &Arc<Commons> {
+        &self.commons
+    }
+
+    /// A bounded share of everything that there is to do.
+    pub fn turn(&mut self, events: Option<&Events>, now: Time) {
+        for event in events.into_iter().flatten().filter(|event| event.token() != BELL) {
+            let Token(token) = event.token();
+            match token % 2 {
+                0 => self.note_readiness(token / 2, event),
+                _ => self.queue_binding(token / 2),
+            }
+        }
+        self.read_letters();
+        for _ in 0..self.runnable.len().min(TURN_UNITS) {
+            match self.runnable.pop_front() {
+                Some(Unit::Lane(lane)) => self.run_lane(lane, now),
+                Some(Unit::Binding(binding)) => self.accept(binding, now),
+                Some(Unit::Dial(_)) | None => {}
+            }
+        }
+        while let Some(unit) = self.deadlines.pop_due(now) {
+            match unit {
+                Unit::Lane(lane) => self.lane_due(lane, now),
+                Unit::Binding(binding) => self.queue_binding(binding),
+                Unit::Dial(dial) => self.dial(dial, now),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_runnable(&self) -> bool {
+        !self.runnable.is_empty()
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.deadlines.earliest()
+    }
+
+    /// Whether any connection, lingering ones included, uses a descriptor.
+    #[inline]
+    pub fn has_lanes(&self) -> bool {
+        !self.lanes.is_empty()
+    }
+
+    /// Whether anything is bound or being dialled.
+    pub fn has_endpoints(&self) -> bool {
+        !self.bindings.is_empty() || !self.dials.is_empty()
+    }
+
+    fn register(&self, fd: RawFd, unit: Unit) -> std::io::Result<()> {
+        let (token, interest) = match unit {
+            Unit::Lane(lane) => (2 * lane, Interest::READABLE | Interest::WRITABLE),
+            Unit::Binding(key) | Unit::Dial(key) => (2 * key + 1, Interest::READABLE),
+        };
+        self.registry.register(&mut SourceFd(&fd), Token(token), interest)
+    }
+
+    /// Closing alone is not enough while a forked child holds a copy.
+    fn deregister(&self, fd: RawFd) {
+        _ = self.registry.deregister(&mut SourceFd(&fd));
+    }
+}
+
+impl Drop for Links {
+    fn drop(&mut self) {
+        self.close_bindings(0);
+        self.close_dials(0);
+        self.cap_linger(Time::ZERO);
+        self.mailbox.discard_letters();
+    }
+}

@@ -1,0 +1,191 @@
+//! When output is written: at once for a lone message, in batches for a stream of them.
+//! Nothing ever waits for the program to flush.
+
+use std::cell::RefCell;
+use std::mem;
+use std::time::Duration;
+
+use super::Links;
+use super::lane::Lane;
+use crate::protocol::BATCH_BYTES;
+use crate::runtime::tuning::{FLUSH_DELAY, FLUSH_WAKES, QUIET, TICK};
+use crate::sys::Time;
+
+pub struct Pacing {
+    /// Lanes with output that nobody has tried to write.
+    gathering: Vec<usize>,
+    /// How many of them were there before the current record.
+    earlier: usize,
+    /// The current record started a batch, or completed one.
+    due: bool,
+    full: bool,
+    /// A caller has waited since the last write.
+    waited: bool,
+    last_write: Time,
+    wakes_left: u8,
+    /// The reactor is coming to flush.
+    backstop: bool,
+    backstop_delay: Duration,
+    /// A caller has flushed since the reactor was asked to.
+    self_flushed: bool,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self {
+            gathering: Vec::new(),
+            earlier: 0,
+            due: false,
+            full: false,
+            waited: true,
+            last_write: Time::ZERO,
+            wakes_left: 0,
+            backstop: false,
+            backstop_delay: FLUSH_DELAY,
+            self_flushed: false,
+        }
+    }
+}
+
+impl Pacing {
+    /// A record has gone into the lane's outbox. One that the kernel holds up needs no pacing.
+    #[inline]
+    pub fn note(&mut self, key: usize, lane: &mut Lane) {
+        if !lane.writable {
+            return;
+        }
+        if !lane.gathering {
+            (lane.gathering, self.due) = (true, true);
+            self.gathering.push(key);
+        }
+        if lane.outbox.len() >= BATCH_BYTES {
+            (self.due, self.full) = (true, true);
+        }
+    }
+}
+
+thread_local! {
+    /// Sockets on which this thread has gathered output, to flush before it waits on any.
+    static GATHERED: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The list only hastens what the reactor would do, so it may be cut short.
+const GATHERED_MAX: usize = 1024;
+
+/// Whether this thread has gathered output on any socket but `socket`.
+#[inline]
+pub fn gathered_elsewhere(socket: usize) -> bool {
+    let others = |gathered: &RefCell<Vec<usize>>| {
+        let mut gathered = gathered.borrow_mut();
+        gathered.pop_if(|last| *last == socket);
+        !gathered.is_empty()
+    };
+    GATHERED.try_with(others).unwrap_or(false)
+}
+
+/// The next socket on which this thread has gathered output.
+pub fn take_gathered() -> Option<usize> {
+    GATHERED.try_with(|gathered| gathered.borrow_mut().pop()).ok().flatten()
+}
+
+impl Links {
+    /// Decides about what has just been pushed. `more_to_do` says that input is queued, so that
+    /// the caller is likely to send again before it waits.
+    #[inline]
+    pub fn pace(&mut self, more_to_do: impl FnOnce() -> bool) {
+        if self.pacing.due {
+            self.decide(more_to_do());
+        }
+    }
+
+    #[inline(never)]
+    fn decide(&mut self, more_to_do: bool) {
+        let pacing = &mut self.pacing;
+        pacing.due = false;
+        if mem::take(&mut pacing.full) {
+            return self.flush_gathered();
+        }
+        let started = mem::replace(&mut pacing.earlier, pacing.gathering.len()) == 0;
+        if !started || pacing.gathering.is_empty() {
+            return;
+        }
+        if !more_to_do && (pacing.waited || Time::now() >= pacing.last_write + QUIET) {
+            self.write_gathered();
+            (self.pacing.wakes_left, self.pacing.self_flushed) = (FLUSH_WAKES, false);
+            return;
+        }
+        _ = GATHERED.try_with(|gathered| {
+            let mut gathered = gathered.borrow_mut();
+            if gathered.last() != Some(&self.socket) && gathered.len() < GATHERED_MAX {
+                gathered.push(self.socket);
+            }
+        });
+        if mem::replace(&mut pacing.backstop, true) {
+            return;
+        }
+        // A caller with input to work through will soon wait, and flush as it does.
+        if pacing.wakes_left > 0 && !pacing.self_flushed && !more_to_do {
+            pacing.wakes_left -= 1;
+            self.commons.reactor.flush_now(self.socket);
+        } else {
+            self.commons.reactor.flush_by(self.socket, Time::now() + pacing.backstop_delay);
+        }
+        pacing.self_flushed = false;
+    }
+
+    /// The caller is about to wait, on this socket or on anything else.
+    #[inline]
+    pub fn before_waiting(&mut self) {
+        self.flush();
+        self.pacing.waited = true;
+    }
+
+    /// Writes what has been pushed, in place of pacing it.
+    #[inline]
+    pub fn flush(&mut self) {
+        if !self.pacing.gathering.is_empty() {
+            (self.pacing.due, self.pacing.full) = (false, false);
+            self.flush_gathered();
+        }
+    }
+
+    /// The reactor has come as it was asked to.
+    pub fn flush_backstop(&mut self) {
+        let pacing = &mut self.pacing;
+        pacing.backstop = false;
+        pacing.backstop_delay = match pacing.self_flushed {
+            true => (pacing.backstop_delay * 2).min(TICK),
+            false => FLUSH_DELAY,
+        };
+        if !pacing.gathering.is_empty() {
+            self.write_gathered();
+        }
+    }
+
+    fn flush_gathered(&mut self) {
+        self.pacing.self_flushed = true;
+        self.write_gathered();
+    }
+
+    /// Writes one lane's batch early, because its limit is smaller than a batch.
+    pub(super) fn flush_batch(&mut self, lane: usize) {
+        self.pacing.self_flushed |= self.lanes[lane].writable;
+        self.flush_lane(lane);
+    }
+
+    fn write_gathered(&mut self) {
+        let mut gathering = mem::take(&mut self.pacing.gathering);
+        for &key in &gathering {
+            self.flush_lane(key);
+        }
+        let now = Time::now();
+        for key in gathering.drain(..) {
+            if let Some(lane) = self.lanes.get_mut(key) {
+                (lane.gathering, lane.last_write) = (false, now);
+            }
+        }
+        let pacing = &mut self.pacing;
+        (pacing.gathering, pacing.earlier) = (gathering, 0);
+        (pacing.waited, pacing.last_write) = (false, now);
+    }
+}

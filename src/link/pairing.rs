@@ -1,0 +1,154 @@
+//! From greeted connections to an attached peer.
+
+use std::sync::Arc;
+
+use super::lane::Phase;
+use super::peer::Channel;
+use super::{LinkEvent, Links, Origin, Peer, PeerId, Unit};
+use crate::error;
+use crate::error::Error;
+use crate::message::RoutingId;
+use crate::options::{Opt, Options, SocketType};
+use crate::protocol::{Fault, Greeting, Refusal, Step};
+
+/// The largest record that may go to a peer. One that announced no limit may still have the
+/// default, so a sender that has not lifted its own does not risk more.
+fn max_record(greeting: &Greeting, options: &Options) -> usize {
+    let limit = match greeting.max_record {
+        Some(announced) => announced,
+        None if options.is_set(Opt::Maxmsgsize) || options.socket_type == SocketType::Stream => 0,
+        None => options.maxmsgsize as u64,
+    };
+    usize::try_from(limit).ok().filter(|&limit| limit > 0).unwrap_or(usize::MAX)
+}
+
+impl Links {
+    /// The peer's handshake on this lane is valid.
+    pub(super) fn greet(&mut self, id: usize, greeting: Greeting) -> Result<(), Fault> {
+        let lane = &mut self.lanes[id];
+        (lane.number, lane.reads_when_full) = (greeting.lane, greeting.reads_when_full);
+        if greeting.lane_count == 2 && matches!(lane.origin, Origin::Binding(_)) {
+            match self.unpaired.remove(&greeting.routing_id) {
+                Some(sibling) => self.make_siblings(id, sibling),
+                None => _ = self.unpaired.insert(greeting.routing_id.clone(), id),
+            }
+        }
+        let sibling = self.lanes[id].sibling.map(|sibling| &self.lanes[sibling]);
+        let peer = match sibling.and_then(|sibling| Some((sibling.peer?, sibling.number))) {
+            Some((peer, number))
+                if number == greeting.lane || self.peers[peer].id != greeting.routing_id =>
+            {
+                return Err(self.refuse_lanes(id));
+            }
+            Some((peer, _)) => peer,
+            None => {
+                self.check_budget()?;
+                let origin = self.lanes[id].origin;
+                let max_record = max_record(&greeting, self.options_of(origin));
+                let peer = self.new_peer(greeting, origin);
+                self.peers.insert(Peer { max_record, ..peer })
+            }
+        };
+        let lane = &mut self.lanes[id];
+        (lane.peer, lane.phase) = (Some(peer), Phase::Pairing);
+        lane.write().map_err(Error::from)?;
+        let other = lane.sibling;
+        if let Some((application, completion)) = match lane.number {
+            0 => Some((id, other)),
+            _ => other.map(|other| (other, Some(id))),
+        } {
+            self.peers[peer].channel = Channel::Wire { application, completion };
+        }
+        self.attach_if_complete(peer);
+        Ok(())
+    }
+
+    pub(super) fn make_siblings(&mut self, one: usize, other: usize) {
+        self.lanes[one].sibling = Some(other);
+        self.lanes[other].sibling = Some(one);
+    }
+
+    fn refuse_lanes(&mut self, id: usize) -> Fault {
+        for id in [Some(id), self.lanes[id].sibling].into_iter().flatten() {
+            let lane = &mut self.lanes[id];
+            // A READY that is still unwritten would tell the peer that the lane is accepted.
+            lane.outbox.clear();
+            lane.protocol.refuse(Refusal::Lanes, &mut lane.outbox);
+        }
+        Fault::at(Step::Ready, error!(EPROTO, "the two connections are not one peer's two lanes"))
+    }
+
+    pub(super) fn new_peer(&self, greeting: Greeting, origin: Origin) -> Peer {
+        let (endpoint, wire, intent_id) = match origin {
+            Origin::Binding(key) => (&self.bindings[key].name, self.bindings[key].wire, 0),
+            Origin::Dial(key) => {
+                let dial = &self.dials[key];
+                (&dial.name, dial.endpoint.wire, dial.attempt.intent_id)
+            }
+        };
+        Peer { wire, intent_id, ..Peer::new(greeting, origin, Arc::clone(endpoint)) }
+    }
+
+    /// Attaches the peer once every lane is greeted and has written its own greeting.
+    pub(super) fn attach_if_complete(&mut self, peer: PeerId) {
+        let Channel::Wire { application, completion } = self.peers[peer].channel else { return };
+        let lanes = || [Some(application), completion].into_iter().flatten();
+        let greeted = |id| self.lanes[id].phase == Phase::Pairing && self.lanes[id].is_flushed();
+        if self.peers[peer].has_reply_lane && completion.is_none() || !lanes().all(greeted) {
+            return;
+        }
+        for id in lanes() {
+            let lane = &mut self.lanes[id];
+            // The stance goes out with the flush that ends the lane's run.
+            (lane.phase, lane.news_due) = (Phase::Ready, lane.told != self.stance);
+            self.deadlines.set(Unit::Lane(id), lane.protocol.deadline());
+            self.queue_lane(id);
+        }
+        let facts = self.lane_facts(application);
+        let attaching = &mut self.peers[peer];
+        (attaching.local, attaching.remote) = (facts.local.into(), facts.remote.into());
+        attaching.connection_id = self.lanes[application].connection_id;
+        self.attached.wires += 1;
+        self.attach(peer);
+    }
+
+    /// Names the peer, gives it its limits, and hands it to the socket.
+    pub(super) fn attach(&mut self, id: PeerId) {
+        let automatic_limit =
+            self.recount().unwrap_or_else(|| Options::new(self.options.socket_type).sndhwm);
+        let name = self.local_name(id);
+        let peer = &mut self.peers[id];
+        (peer.live, peer.automatic_limit) = (true, automatic_limit);
+        if let Some(name) = name {
+            peer.id = name;
+        }
+        peer.notify_if(self.options.notify);
+        self.events.push_back(LinkEvent::Attached(id));
+        let controls = std::mem::take(&mut peer.early_controls).into_iter();
+        self.events.extend(controls.map(|control| LinkEvent::Control(id, control)));
+        if !peer.inbox.is_empty() || !peer.replies.is_empty() {
+            self.events.push_back(LinkEvent::Arrived(id));
+        }
+        if let Origin::Dial(dial) = peer.origin {
+            self.dial_succeeded(dial, id);
+        }
+        self.set_limits(id);
+    }
+
+    /// The name that replaces the one which the peer announced, if any does.
+    fn local_name(&mut self, peer: PeerId) -> Option<RoutingId> {
+        let peer = &self.peers[peer];
+        if let Origin::Dial(dial) = peer.origin
+            && let alias @ [_, ..] = &self.dials[dial].options.connect_routing_id[..]
+        {
+            return Some(alias.into());
+        }
+        let len = match self.options.socket_type {
+            SocketType::Stream => 4,
+            SocketType::Router if peer.id.is_empty() => 5,
+            _ => return None,
+        };
+        self.generated_ids = self.generated_ids.checked_add(1).unwrap_or(1);
+        Some(u64::from(self.generated_ids).to_be_bytes()[8 - len..].into())
+    }
+}

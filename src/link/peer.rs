@@ -1,0 +1,373 @@
+//! One peer as the socket sees it: a queue to send into and a queue to take from.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use super::pipe::PipeEnd;
+use super::{LinkEvent, Links, Notice, NoticeKind, Origin, Traffic};
+use crate::error;
+use crate::error::Result;
+use crate::message::{Head, Kind, Message, PART_CHARGE, RecordQueue, RoutingId};
+use crate::options::SocketType;
+use crate::protocol::{Control, Greeting, Outbox};
+use crate::transport::{StreamFacts, Wire};
+
+/// Names a peer from [`LinkEvent::Attached`] until [`Links::release`]; then it is reused.
+pub type PeerId = usize;
+
+pub struct Peer {
+    /// The name that the program knows it by.
+    pub id: RoutingId,
+    pub peer_type: SocketType,
+    /// Unique in the process, and larger for a later connection.
+    pub connection_id: u64,
+    /// The bind or connect that it came from, and the connect's number (0 if it was accepted).
+    pub endpoint: Arc<str>,
+    pub intent_id: u64,
+    pub wire: Wire,
+    pub local: Box<str>,
+    pub remote: Box<str>,
+    /// What the peer called its user. Nothing has verified it.
+    pub user: Box<str>,
+    pub sequence_mask: u64,
+    /// An inproc publisher that wants its queue conflated, which only the reader can do.
+    pub conflates: bool,
+    pub traffic: Traffic,
+
+    pub(super) origin: Origin,
+    pub(super) channel: Channel,
+    /// False while its lanes are still being paired, and once it has ended.
+    pub(super) live: bool,
+    pub(super) has_reply_lane: bool,
+    pub(super) inbox: RecordQueue,
+    pub(super) replies: RecordQueue,
+    /// Controls that came before it was attached.
+    pub(super) early_controls: Vec<Control>,
+    pub(super) max_record: usize,
+    pub(super) automatic_limit: u64,
+    pub(super) send_limit: usize,
+    pub(super) receive_limit: usize,
+    /// It has no room, and [`LinkEvent::Room`] will say when it has.
+    pub(super) blocked: bool,
+    /// Reading has stopped at the receive limit.
+    pub(super) stalled: bool,
+}
+
+pub(super) enum Channel {
+    Wire { application: usize, completion: Option<usize> },
+    Pipe(Box<PipeEnd>),
+    Gone,
+}
+
+impl Peer {
+    pub(super) fn new(greeting: Greeting, origin: Origin, endpoint: Arc<str>) -> Self {
+        Self {
+            id: greeting.routing_id,
+            peer_type: greeting.peer_type,
+            connection_id: 0,
+            endpoint,
+            intent_id: 0,
+            wire: Wire::Zmp,
+            local: Box::default(),
+            remote: Box::default(),
+            user: greeting.user.into(),
+            sequence_mask: greeting.sequence_mask,
+            conflates: false,
+            traffic: Traffic::default(),
+            origin,
+            channel: Channel::Gone,
+            live: false,
+            has_reply_lane: greeting.lane_count == 2,
+            inbox: RecordQueue::default(),
+            replies: RecordQueue::default(),
+            early_controls: Vec::new(),
+            max_record: usize::MAX,
+            automatic_limit: 0,
+            send_limit: usize::MAX,
+            receive_limit: usize::MAX,
+            blocked: false,
+            stalled: false,
+        }
+    }
+
+    #[inline]
+    pub fn is_live(&self) -> bool {
+        self.live
+    }
+
+    #[inline]
+    pub fn is_blocked(&self) -> bool {
+        self.blocked
+    }
+
+    /// Whether replies to it travel apart from data, free of limits and pauses.
+    #[inline]
+    pub fn has_reply_lane(&self) -> bool {
+        self.has_reply_lane
+    }
+
+    #[inline]
+    pub fn inbox(&self) -> &RecordQueue {
+        &self.inbox
+    }
+
+    /// Replies that need not wait behind the inbox.
+    #[inline]
+    pub fn replies(&self) -> &RecordQueue {
+        &self.replies
+    }
+
+    #[inline]
+    pub fn check_size(&self, head: &Head) -> Result<()> {
+        if head.bytes > self.max_record {
+            let (bytes, limit, endpoint) = (head.bytes, self.max_record, &self.endpoint);
+            return Err(error!(
+                EMSGSIZE,
+                "a record of {bytes} bytes is over the ZLINK_OPT_MAXMSGSIZE of the peer on \
+                 {endpoint} ({limit})"
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn notice(&self, event: NoticeKind, value: u64) -> Notice {
+        Notice {
+            routing_id: self.id.clone(),
+            local: self.local.to_string(),
+            remote: self.remote.to_string(),
+            connection_id: self.connection_id,
+            ..Notice::new(event, value)
+        }
+    }
+
+    pub fn send_limit(&self) -> usize {
+        self.send_limit
+    }
+
+    pub fn receive_limit(&self) -> usize {
+        self.receive_limit
+    }
+
+    /// A STREAM socket can ask for an empty record at each end of a connection's life.
+    pub(super) fn notify_if(&mut self, notify: bool) {
+        if notify {
+            let parts = [Message::empty()];
+            self.inbox.push(Head::of(Kind::Data, &parts), parts);
+        }
+    }
+
+    #[inline]
+    fn count_sent(&mut self, head: &Head) {
+        self.traffic.sent_records += 1;
+        self.traffic.sent_bytes += head.bytes as u64;
+    }
+
+    #[inline]
+    fn count_received(&mut self, head: &Head) {
+        self.traffic.received_records += 1;
+        self.traffic.received_bytes += head.bytes as u64;
+    }
+}
+
+impl Index<PeerId> for Links {
+    type Output = Peer;
+
+    #[inline]
+    fn index(&self, peer: PeerId) -> &Peer {
+        &self.peers[peer]
+    }
+}
+
+impl Links {
+    /// The peers that are attached, and those that have ended but are not yet released.
+    pub fn peers(&self) -> impl Iterator<Item = (PeerId, &Peer)> {
+        self.peers.iter()
+    }
+
+    pub fn live_peers(&self) -> Vec<PeerId> {
+        self.peers.iter().filter(|(_, peer)| peer.live).map(|(id, _)| id).collect()
+    }
+
+    /// What the transport knows of a live peer; nothing for inproc.
+    pub fn facts(&self, peer: PeerId) -> Option<StreamFacts> {
+        match self.peers[peer].channel {
+            Channel::Wire { application, .. } => Some(self.lane_facts(application)),
+            _ => None,
+        }
+    }
+
+    /// Whether a record of this cost may be pushed. After a no, [`LinkEvent::Room`] or
+    /// [`LinkEvent::Ended`] follows.
+    #[inline]
+    pub fn has_room(&mut self, id: PeerId, cost: usize) -> bool {
+        let peer = &self.peers[id];
+        let queued = match &peer.channel {
+            Channel::Wire { application, .. } => self.lanes[*application].outbox.cost(),
+            Channel::Pipe(end) => end.queued(),
+            Channel::Gone => return false,
+        };
+        queued.saturating_add(cost) <= peer.send_limit || self.make_room(id, cost)
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, id: PeerId, cost: usize) -> bool {
+        if let Channel::Wire { application, .. } = self.peers[id].channel {
+            self.flush_batch(application);
+        }
+        let peer = &mut self.peers[id];
+        let limit = peer.send_limit;
+        let fits = |queued: usize| queued == 0 || queued.saturating_add(cost) <= limit;
+        let room = match &mut peer.channel {
+            Channel::Wire { application, .. } => {
+                let lane = &mut self.lanes[*application];
+                let queued = lane.outbox.cost();
+                if !fits(queued) && !peer.blocked {
+                    lane.room_at = queued.saturating_sub(limit.div_ceil(2));
+                }
+                fits(queued)
+            }
+            Channel::Pipe(end) => loop {
+                let room = fits(end.refresh());
+                if room || peer.blocked || !end.await_room(limit.div_ceil(2)) {
+                    break room;
+                }
+            },
+            Channel::Gone => return false,
+        };
+        peer.blocked |= !room;
+        room
+    }
+
+    pub(super) fn unblock(&mut self, id: PeerId) {
+        if std::mem::take(&mut self.peers[id].blocked) {
+            self.events.push_back(LinkEvent::Room(id));
+        }
+    }
+
+    /// Queues a record, room or not; it may take the parts. [`Self::pace`] must follow.
+    #[inline]
+    pub fn push(&mut self, id: PeerId, head: &Head, parts: &mut [Message]) -> Result<()> {
+        let peer = &mut self.peers[id];
+        let apart = head.kind == Kind::Reply && peer.has_reply_lane;
+        let queued = match &mut peer.channel {
+            &mut Channel::Wire { application, completion } => {
+                let key = completion.filter(|_| apart).unwrap_or(application);
+                let lane = &mut self.lanes[key];
+                lane.put_news(self.stance);
+                lane.protocol.encode(head, parts, &mut lane.outbox)?;
+                lane.outbox.commit(head.cost());
+                self.pacing.note(key, lane);
+                lane.outbox.cost()
+            }
+            Channel::Pipe(end) => end.push(head, parts.iter_mut().map(std::mem::take), apart),
+            Channel::Gone => return Err(error!(ENOTCONN, "the peer's connection has ended")),
+        };
+        peer.count_sent(head);
+        if apart {
+            self.abandon(id, head.sequence);
+        } else if queued.saturating_add(PART_CHARGE) > peer.send_limit {
+            self.note_full(id, head.cost());
+        }
+        Ok(())
+    }
+
+    /// As [`Self::push`], for one of many peers that get the same record. `encoded` starts
+    /// empty; the first peer on a wire fills it and the others share it.
+    #[inline]
+    pub fn push_shared(
+        &mut self,
+        id: PeerId,
+        head: &Head,
+        parts: &[Message],
+        encoded: &mut Outbox,
+    ) -> Result<()> {
+        let peer = &mut self.peers[id];
+        let queued = match &mut peer.channel {
+            &mut Channel::Wire { application, .. } => {
+                let lane = &mut self.lanes[application];
+                if encoded.is_empty() {
+                    lane.protocol.encode(head, parts, encoded)?;
+                }
+                lane.outbox.put_all(encoded);
+                lane.outbox.commit(head.cost());
+                self.pacing.note(application, lane);
+                lane.outbox.cost()
+            }
+            Channel::Pipe(end) => end.push(head, parts.iter().cloned(), false),
+            Channel::Gone => return Ok(()),
+        };
+        peer.count_sent(head);
+        if queued.saturating_add(PART_CHARGE) > peer.send_limit {
+            self.note_full(id, head.cost());
+        }
+        Ok(())
+    }
+
+    /// Not even an empty part seems to fit after the last record, so pollers must not see room.
+    #[inline(never)]
+    fn note_full(&mut self, id: PeerId, last_cost: usize) {
+        if last_cost > self.peers[id].send_limit {
+            let metrics = &mut self.counters.metrics;
+            metrics.oversize_count += 1;
+            metrics.oversize_max = metrics.oversize_max.max(last_cost as u64);
+        }
+        self.make_room(id, PART_CHARGE);
+    }
+
+    /// Whether the kernel is holding up what has been pushed. If so, [`LinkEvent::Room`] follows
+    /// when all of it has gone.
+    pub fn await_drained(&mut self, id: PeerId) -> bool {
+        let peer = &mut self.peers[id];
+        let Channel::Wire { application, .. } = peer.channel else { return false };
+        let lane = &mut self.lanes[application];
+        if !lane.writable {
+            (peer.blocked, lane.room_at) = (true, 0);
+        }
+        !lane.writable
+    }
+
+    /// Tells the protocol that a request from this peer gets no reply on its own lane.
+    pub fn abandon(&mut self, id: PeerId, sequence: u64) {
+        if let Channel::Wire { application, .. } = self.peers[id].channel {
+            self.lanes[application].protocol.abandon(sequence);
+        }
+    }
+
+    /// Removes the first record of the inbox, passing each part to `take` with its index.
+    #[inline]
+    pub fn pop(&mut self, id: PeerId, take: impl FnMut(usize, Message)) -> Option<Head> {
+        let peer = &mut self.peers[id];
+        let head = peer.inbox.pop(take)?;
+        peer.count_received(&head);
+        if let Channel::Pipe(end) = &mut peer.channel {
+            end.credit(head.cost());
+            return Some(head);
+        }
+        peer.inbox.trim();
+        if peer.stalled && peer.inbox.cost() <= peer.receive_limit / 2 {
+            self.resume_reading(id);
+            self.resumed = true;
+        }
+        Some(head)
+    }
+
+    /// Whether, since the last time that this was asked, a pop has let a connection be read again.
+    #[inline]
+    pub fn take_resumed(&mut self) -> bool {
+        self.resumed && std::mem::take(&mut self.resumed)
+    }
+
+    #[inline]
+    pub fn pop_reply(&mut self, id: PeerId, take: impl FnMut(usize, Message)) -> Option<Head> {
+        let peer = &mut self.peers[id];
+        let head = peer.replies.pop(take)?;
+        peer.count_received(&head);
+        peer.replies.trim();
+        Some(head)
+    }
+
+    /// Forgets a peer that has ended.
+    pub fn release(&mut self, id: PeerId) {
+        self.counters.past_traffic.add(&self.peers.remove(id).traffic);
+    }
+}

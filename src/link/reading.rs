@@ -1,0 +1,174 @@
+//! Reading a connection and feeding its protocol.
+
+use std::cell::Cell;
+use std::io::{ErrorKind, IoSliceMut};
+
+use super::lane::Phase;
+use super::peer::Channel;
+use super::{DropCause, LinkEvent, Links, PeerId};
+use crate::error;
+use crate::error::Error;
+use crate::message::RecordQueue;
+use crate::protocol::{Event, Fault, Io, Protocol};
+use crate::sys::Time;
+
+/// One read. It and the messages made from it should fit in the second-level cache together.
+const READ_BYTES: usize = 128 << 10;
+/// However little room a queue has left, a read asks for this much. A queue can pass its limit by
+/// one read, which spares every connection a buffer of undecoded bytes.
+const READ_BYTES_MIN: usize = 4 << 10;
+/// A payload that lacks this much is read straight into its message.
+const DIRECT_MIN: usize = 4 << 10;
+/// After one that lacks this much, only the next header is read, so that a run of large payloads
+/// is never copied. For smaller ones the copy is cheaper than a system call each.
+const DIRECT_ONLY_MIN: usize = 48 << 10;
+const HEADER_BYTES: usize = 256;
+
+thread_local! {
+    /// Shared by all the connections that this thread reads.
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+pub(super) fn with_buffer<R>(use_it: impl FnOnce(&mut [u8]) -> R) -> R {
+    let mut buffer = BUFFER.try_with(Cell::take).unwrap_or_default();
+    if buffer.is_empty() {
+        buffer = vec![0; READ_BYTES];
+    }
+    let result = use_it(&mut buffer);
+    _ = BUFFER.try_with(|cell| cell.set(buffer));
+    result
+}
+
+impl Links {
+    /// Whether the lane has input, and nothing that forbids reading it.
+    pub(super) fn may_read(&mut self, id: usize) -> bool {
+        let Some(lane) = self.lanes.get(id).filter(|lane| lane.readable) else { return false };
+        match (lane.phase, lane.peer) {
+            (Phase::Greeting, _) => true,
+            (Phase::Pairing, _) => lane.hung_up,
+            (Phase::Ready, Some(_)) if lane.hung_up || lane.number == 1 => true,
+            (Phase::Ready, Some(peer)) => {
+                let peer = &mut self.peers[peer];
+                let full = peer.inbox.cost() >= peer.receive_limit && !lane.reads_when_full;
+                // Replies on their own lane have no limit, so the requests must stop instead.
+                let replies = lane.sibling.map_or(0, |lane| self.lanes[lane].outbox.cost());
+                peer.stalled = full || replies > peer.send_limit;
+                !peer.stalled
+            }
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn resume_reading(&mut self, peer: PeerId) {
+        let peer = &mut self.peers[peer];
+        if let Channel::Wire { application, .. } = peer.channel
+            && std::mem::take(&mut peer.stalled)
+            && self.may_read(application)
+        {
+            self.queue_lane(application);
+        }
+    }
+
+    /// One read, if the lane may. False if there was nothing to read.
+    pub(super) fn read(&mut self, id: usize, now: Time) -> Result<bool, Fault> {
+        if !self.may_read(id) {
+            return Ok(false);
+        }
+        with_buffer(|buffer| {
+            let lane = &mut self.lanes[id];
+            let room = lane.peer.filter(|_| lane.number == 0).map_or(READ_BYTES, |peer| {
+                self.peers[peer].receive_limit.saturating_sub(self.peers[peer].inbox.cost())
+            });
+            let mut want = room.clamp(READ_BYTES_MIN, READ_BYTES);
+            let mut direct = 0;
+            let received = match lane.protocol.filling().filter(|part| part.missing() >= DIRECT_MIN)
+            {
+                None => lane.stream.read(&mut [IoSliceMut::new(&mut buffer[..want])]),
+                Some(part) => {
+                    if part.missing() >= DIRECT_ONLY_MIN {
+                        want = HEADER_BYTES;
+                    }
+                    let gap = part.gap()?;
+                    let gap_len = gap.len();
+                    let into = &mut [IoSliceMut::new(gap), IoSliceMut::new(&mut buffer[..want])];
+                    let received = lane.stream.read(into);
+                    direct = received.as_ref().map_or(0, |received| received.len.min(gap_len));
+                    part.advance(direct);
+                    received
+                }
+            };
+            match received {
+                Ok(received) if received.len > 0 => {
+                    // No edge will announce an end of stream that is already waiting.
+                    lane.readable = !received.drained || lane.hung_up;
+                    self.decode(id, &buffer[..received.len - direct], now).map(|()| true)
+                }
+                Ok(_) => {
+                    self.with_io(id, now, |protocol, io| protocol.finish(io))?;
+                    Err(error!(ECONNRESET, "the peer closed the connection").into())
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    (lane.readable, lane.hung_up) = (false, false);
+                    Ok(false)
+                }
+                Err(error) => Err(Error::from(error).into()),
+            }
+        })
+    }
+
+    pub(super) fn decode(&mut self, id: usize, mut input: &[u8], now: Time) -> Result<(), Fault> {
+        loop {
+            match self.with_io(id, now, |protocol, io| protocol.decode(&mut input, io))? {
+                None => return Ok(()),
+                Some(Event::SecondLane) => self.dial_second_lane(id, now)?,
+                Some(Event::Ready(greeting)) => self.greet(id, *greeting)?,
+                Some(Event::Control(control)) => match self.lanes[id].peer {
+                    Some(peer) if self.peers[peer].live => {
+                        self.events.push_back(LinkEvent::Control(peer, control));
+                    }
+                    Some(peer) => self.peers[peer].early_controls.push(control),
+                    None => {}
+                },
+            }
+        }
+    }
+
+    /// Lends the lane's protocol its queues, and reports what it put in them.
+    #[inline]
+    pub(super) fn with_io<R>(
+        &mut self,
+        id: usize,
+        now: Time,
+        call: impl FnOnce(&mut dyn Protocol, &mut Io<'_>) -> R,
+    ) -> R {
+        let lane = &mut self.lanes[id];
+        let mut unused: [RecordQueue; 2];
+        let ([inbox, replies], inbox_limit, live) = match lane.peer {
+            Some(peer) => {
+                let peer = &mut self.peers[peer];
+                if lane.number == 0 {
+                    peer.inbox.prime()
+                } else {
+                    peer.replies.prime()
+                }
+                ([&mut peer.inbox, &mut peer.replies], peer.receive_limit, peer.live)
+            }
+            None => {
+                unused = Default::default();
+                (unused.each_mut(), usize::MAX, false)
+            }
+        };
+        let before = inbox.len() + replies.len();
+        let (outbox, last_write) = (&mut lane.outbox, lane.last_write);
+        let mut io = Io { inbox, replies, outbox, inbox_limit, now, last_write, turned_away: 0 };
+        let result = call(&mut *lane.protocol, &mut io);
+        self.counters.count_drops(DropCause::Busy, io.turned_away as usize);
+        if live && io.inbox.len() + io.replies.len() > before {
+            self.events.extend(lane.peer.map(LinkEvent::Arrived));
+        }
+        io.inbox.trim();
+        io.replies.trim();
+        result
+    }
+}

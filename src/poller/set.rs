@@ -1,0 +1,288 @@
+//! The waiting that pollers, `zlink_poll` and the proxy share.
+//!
+//! Sources say when they may have become ready, and those that were ready last time are looked at
+//! again, so a wait costs what is ready and not what is registered. The program's descriptors go
+//! to `poll(2)`, as they are level-triggered and may be regular files.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use slab::Slab;
+
+use super::source::{Source, events_of, levels_of};
+use crate::error::{Result, errno};
+use crate::message::run_free_functions;
+use crate::runtime::tuning::EVENTS;
+use crate::runtime::{Attendance, Deadlines, ReadyList, Spinner, Watch, ready};
+use crate::socket::{Keeper, Socket, Visit};
+use crate::sys::{self, Levels, PollFd, Time};
+
+const READY_LIST: Token = Token(usize::MAX);
+
+struct Entry {
+    source: Source,
+    mask: i16,
+    /// A socket's poll descriptor, or the program's own; -1 once a socket has closed.
+    fd: RawFd,
+    /// What the kernel last said of that descriptor.
+    signalled: i16,
+    is_candidate: bool,
+    /// It has closed, and that has been reported.
+    dead: bool,
+}
+
+pub struct Set {
+    entries: Slab<Entry>,
+    /// The entries that have a mask and are not dead.
+    hopeful: usize,
+    candidates: VecDeque<usize>,
+    found: Vec<(usize, i16)>,
+    list: Arc<ReadyList>,
+    /// Holds the sockets' poll descriptors. Without it they go to `poll(2)` too.
+    nest: Option<(Poll, Events)>,
+    /// The entries that go to `poll(2)`.
+    polled: Vec<usize>,
+    fds: Vec<PollFd>,
+    timers: Deadlines<usize>,
+    attendance: Arc<Attendance>,
+    spinner: Spinner,
+    /// As the option of the socket that was last looked at.
+    busy_poll: bool,
+}
+
+impl Set {
+    /// For sources that are there for one wait.
+    pub fn flat() -> Result<Self> {
+        Ok(Self {
+            entries: Slab::new(),
+            hopeful: 0,
+            candidates: VecDeque::new(),
+            found: Vec::new(),
+            list: Arc::new(ReadyList::new()?),
+            nest: None,
+            polled: Vec::new(),
+            fds: Vec::new(),
+            timers: Deadlines::default(),
+            attendance: Arc::default(),
+            spinner: Spinner::default(),
+            busy_poll: false,
+        })
+    }
+
+    /// For sources that stay.
+    pub fn nested() -> Result<Self> {
+        let (mut set, poll) = (Self::flat()?, Poll::new()?);
+        poll.registry().register(&mut SourceFd(&set.list.fd()), READY_LIST, Interest::READABLE)?;
+        set.nest = Some((poll, Events::with_capacity(EVENTS)));
+        Ok(set)
+    }
+
+    pub fn add(&mut self, source: Source, mask: i16) -> Result<usize> {
+        let slot = self.entries.vacant_key();
+        let watch = Watch { list: &self.list, key: slot };
+        let fd = match (source.watch(watch, mask)?, &self.nest, &source) {
+            (Some(fd), Some((poll, _)), _) => {
+                let added =
+                    poll.registry().register(&mut SourceFd(&fd), Token(slot), Interest::READABLE);
+                added.inspect_err(|_| source.unwatch(watch, false, |_| {}))?;
+                fd
+            }
+            (Some(fd), None, _) | (None, _, &Source::Fd(fd)) => {
+                self.polled.push(slot);
+                fd
+            }
+            _ => -1,
+        };
+        self.entries.insert(Entry {
+            source,
+            mask,
+            fd,
+            signalled: 0,
+            is_candidate: false,
+            dead: false,
+        });
+        self.hopeful += usize::from(mask != 0);
+        self.nominate(slot);
+        Ok(slot)
+    }
+
+    pub fn source(&self, slot: usize) -> &Source {
+        &self.entries[slot].source
+    }
+
+    pub fn modify(&mut self, slot: usize, mask: i16) -> Result<()> {
+        let entry = &mut self.entries[slot];
+        entry.source.watch(Watch { list: &self.list, key: slot }, mask)?;
+        if !entry.dead {
+            self.hopeful = self.hopeful + usize::from(mask != 0) - usize::from(entry.mask != 0);
+        }
+        entry.mask = mask;
+        self.nominate(slot);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, slot: usize) {
+        let entry = self.entries.remove(slot);
+        self.hopeful -= usize::from(entry.mask != 0 && !entry.dead);
+        if entry.is_candidate {
+            self.candidates.retain(|&candidate| candidate != slot);
+        }
+        self.polled.retain(|&polled| polled != slot);
+        self.timers.cancel(slot);
+        entry.source.unwatch(Watch { list: &self.list, key: slot }, self.nest.is_some(), |fd| {
+            if let Some((poll, _)) = &self.nest {
+                _ = poll.registry().deregister(&mut SourceFd(&fd));
+            }
+        });
+    }
+
+    pub fn clear(&mut self) {
+        self.candidates.clear();
+        self.polled.clear();
+        let slots: Vec<_> = self.entries.iter().map(|(slot, _)| slot).collect();
+        slots.into_iter().for_each(|slot| self.remove(slot));
+        self.entries.clear();
+    }
+
+    fn nominate(&mut self, slot: usize) {
+        if let Some(entry) = self.entries.get_mut(slot)
+            && !std::mem::replace(&mut entry.is_candidate, true)
+        {
+            self.candidates.push_back(slot);
+        }
+    }
+
+    /// The slots and events of at most `capacity` sources; none if `deadline` comes first, or if
+    /// nothing could ever be ready.
+    pub fn wait(&mut self, capacity: usize, deadline: Time) -> Result<&[(usize, i16)]> {
+        Socket::flush_thread();
+        self.found.clear();
+        let mut now = Time::now();
+        let hot = self.attendance.beat(now);
+        self.sleep(Some(Duration::ZERO))?;
+        loop {
+            self.inspect(capacity, now, hot)?;
+            if !self.found.is_empty() || self.hopeful == 0 || now >= deadline {
+                return Ok(&self.found);
+            }
+            run_free_functions();
+            if !self.spin(now) && self.list.fall_asleep() {
+                self.sleep(deadline.min(self.timers.earliest()).timeout(now))?;
+            }
+            now = Time::now();
+        }
+    }
+
+    fn spin(&mut self, now: Time) -> bool {
+        let mut spinner = std::mem::take(&mut self.spinner);
+        // A failure comes again, and is reported, when the wait goes on to sleep.
+        let found =
+            self.busy_poll && spinner.spin(now, || self.sleep(Some(Duration::ZERO)) == Ok(true));
+        self.spinner = spinner;
+        found
+    }
+
+    /// Waits for the kernel, and says whether there is anything to look at.
+    fn sleep(&mut self, mut timeout: Option<Duration>) -> Result<bool> {
+        if !self.polled.is_empty() || self.nest.is_none() {
+            let own = self.nest.as_ref().map_or(self.list.fd(), |(poll, _)| poll.as_raw_fd());
+            let describe = |&slot: &usize| match &self.entries[slot] {
+                &Entry { source: Source::Fd(fd), mask, .. } => PollFd::new(fd, levels_of(mask)),
+                entry => PollFd::new(entry.fd, Levels::READABLE),
+            };
+            self.fds.clear();
+            self.fds.extend(self.polled.iter().map(describe));
+            self.fds.push(PollFd::new(own, Levels::READABLE));
+            sys::poll(&mut self.fds, timeout)?;
+            for index in 0..self.polled.len() {
+                let (slot, fd) = (self.polled[index], &self.fds[index]);
+                self.entries[slot].signalled = events_of(fd.found());
+                if fd.is_ready() {
+                    self.nominate(slot);
+                }
+            }
+            timeout = Some(Duration::ZERO);
+        }
+        if let Some((mut poll, mut events)) = self.nest.take() {
+            // Only a signal can fail it, and leaves `events` empty.
+            _ = poll.poll(&mut events, timeout);
+            for Token(slot) in events.iter().map(|event| event.token()) {
+                if let Some(entry) = self.entries.get_mut(slot) {
+                    entry.signalled = ready::IN;
+                    self.nominate(slot);
+                }
+            }
+            self.nest = Some((poll, events));
+        }
+        Ok(!self.candidates.is_empty() || !self.list.is_empty())
+    }
+
+    /// Looks at each candidate once. Those that are ready go to the back, to take turns.
+    fn inspect(&mut self, capacity: usize, now: Time, hot: bool) -> Result<()> {
+        for slot in self.list.take() {
+            self.nominate(slot);
+        }
+        while let Some(slot) = self.timers.pop_due(now) {
+            self.nominate(slot);
+        }
+        for _ in 0..self.candidates.len() {
+            let Some(&slot) = self.candidates.front().filter(|_| self.found.len() < capacity)
+            else {
+                break;
+            };
+            let events = self.events_of(slot, now, hot)?;
+            self.candidates.pop_front();
+            let entry = &mut self.entries[slot];
+            entry.is_candidate = events != 0 && !entry.dead;
+            self.candidates.extend(entry.is_candidate.then_some(slot));
+            self.found.extend((events != 0).then_some((slot, events)));
+        }
+        Ok(())
+    }
+
+    fn events_of(&mut self, slot: usize, now: Time, hot: bool) -> Result<i16> {
+        let (entry, watch) = (&mut self.entries[slot], Watch { list: &self.list, key: slot });
+        let signalled = std::mem::take(&mut entry.signalled);
+        let events = match &entry.source {
+            _ if entry.dead => Ok(0),
+            Source::Fd(_) => Ok(signalled),
+            Source::Monitor(monitor) => monitor.inspect(watch),
+            Source::Timer(timer) => {
+                let (events, due) = timer.inspect(now);
+                self.timers.set(slot, due);
+                Ok(events)
+            }
+            Source::Socket(socket) => {
+                let keeper = match self.nest {
+                    None => Keeper::Socket,
+                    Some(_) if hot => Keeper::Poller(&self.attendance),
+                    Some(_) => Keeper::Nobody,
+                };
+                let visit =
+                    Visit { watch, mask: entry.mask, now, signalled: signalled != 0, keeper };
+                socket.inspect(&visit).map(|(events, busy_poll)| {
+                    self.busy_poll = busy_poll;
+                    events
+                })
+            }
+        };
+        events.or_else(|error| {
+            if error.errno() == errno::ETERM {
+                return Err(error);
+            }
+            (entry.dead, entry.fd) = (true, -1);
+            self.hopeful -= usize::from(entry.mask != 0);
+            Ok(ready::ERR)
+        })
+    }
+}
+
+impl Drop for Set {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

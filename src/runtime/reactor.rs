@@ -1,0 +1,238 @@
+//! The context's one background thread. It takes turns for sockets whose callers are elsewhere.
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::{io, mem};
+
+use crossbeam_channel::{Receiver, Sender};
+use foldhash::HashMap;
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Registry, Token, Waker};
+use parking_lot::Mutex;
+
+use super::tuning::{EVENTS, TICK};
+use super::{Attendance, Deadlines};
+use crate::message::run_free_functions;
+use crate::options::ContextOptions;
+use crate::sys::{self, Alarm, Time};
+
+/// All that the reactor knows of sockets, each of which it names by a number.
+pub trait Tender: Send + 'static {
+    fn tend(&self, socket: usize, cause: Cause);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Readable,
+    Deadline,
+    /// Gathered output is waiting.
+    Flush,
+    /// The callers that were taking its turns have stopped coming.
+    HandBack,
+}
+
+enum Command {
+    Deadline(usize, Time),
+    Flush(usize),
+    Tick(usize, Arc<Attendance>),
+    Stop,
+}
+
+/// Commands and the alarm: the loop looks at both on every pass. No socket has this number.
+const OWN: Token = Token(0);
+
+/// The way to reach the reactor thread.
+pub struct Reactor {
+    commands: Sender<Command>,
+    waker: Waker,
+    registry: Registry,
+    alarm: Alarm,
+    flushes: Mutex<Flushes>,
+}
+
+struct Flushes {
+    due: Time,
+    sockets: Vec<usize>,
+}
+
+/// The reactor thread's own state, before it starts.
+pub struct ReactorLoop {
+    reactor: Arc<Reactor>,
+    poll: Poll,
+    commands: Receiver<Command>,
+    deadlines: Deadlines<usize>,
+    /// Muted sockets, by the address of the attendance that vouches for them.
+    ticked: HashMap<usize, Ticked>,
+    next_tick: Time,
+}
+
+struct Ticked {
+    attendance: Arc<Attendance>,
+    beats_seen: u64,
+    sockets: Vec<usize>,
+}
+
+impl Reactor {
+    pub fn new() -> io::Result<(Arc<Self>, ReactorLoop)> {
+        let (poll, alarm) = (Poll::new()?, Alarm::new()?);
+        let registry = poll.registry().try_clone()?;
+        registry.register(&mut SourceFd(&alarm.as_raw_fd()), OWN, Interest::READABLE)?;
+        let (sender, commands) = crossbeam_channel::unbounded();
+        let flushes = Mutex::new(Flushes { due: Time::NEVER, sockets: Vec::new() });
+        let waker = Waker::new(&registry, OWN)?;
+        let reactor = Arc::new(Self { commands: sender, waker, registry, alarm, flushes });
+        let state = ReactorLoop {
+            reactor: Arc::clone(&reactor),
+            poll,
+            commands,
+            deadlines: Deadlines::default(),
+            ticked: HashMap::default(),
+            next_tick: Time::NEVER,
+        };
+        Ok((reactor, state))
+    }
+
+    pub fn watch(&self, socket: usize, fd: RawFd) -> io::Result<()> {
+        self.registry.register(&mut SourceFd(&fd), Token(socket), Interest::READABLE)
+    }
+
+    /// A poll descriptor is never writable, so that interest mutes it. Adding a large nested poll
+    /// again would cost a millisecond. Unmuting reports whatever is ready by then.
+    pub fn mute(&self, socket: usize, fd: RawFd, muted: bool) {
+        let interest = if muted { Interest::WRITABLE } else { Interest::READABLE };
+        // Changing an entry that exists allocates nothing, and so cannot fail.
+        _ = self.registry.reregister(&mut SourceFd(&fd), Token(socket), interest);
+    }
+
+    pub fn forget(&self, socket: usize, fd: RawFd) {
+        _ = self.registry.deregister(&mut SourceFd(&fd));
+        self.post(Command::Deadline(socket, Time::NEVER));
+    }
+
+    /// Replaces the socket's deadline.
+    pub fn schedule(&self, socket: usize, due: Time) {
+        self.send(Command::Deadline(socket, due));
+    }
+
+    /// As [`Self::schedule`], from the reactor thread, which needs no waking.
+    pub fn reschedule(&self, socket: usize, due: Time) {
+        self.post(Command::Deadline(socket, due));
+    }
+
+    /// Hands the socket back once `attendance` misses a tick.
+    pub fn tick(&self, socket: usize, attendance: Arc<Attendance>) {
+        self.send(Command::Tick(socket, attendance));
+    }
+
+    pub fn flush_now(&self, socket: usize) {
+        self.send(Command::Flush(socket));
+    }
+
+    /// Has the socket flushed no later than `due`, without waking the reactor before then.
+    pub fn flush_by(&self, socket: usize, due: Time) {
+        let mut flushes = self.flushes.lock();
+        if due < flushes.due && self.alarm.set(due).is_err() {
+            return self.flush_now(socket);
+        }
+        flushes.due = flushes.due.min(due);
+        flushes.sockets.push(socket);
+    }
+
+    pub fn stop(&self) {
+        self.send(Command::Stop);
+    }
+
+    fn post(&self, command: Command) {
+        // After `stop` no socket is left to care.
+        _ = self.commands.send(command);
+    }
+
+    fn send(&self, command: Command) {
+        self.post(command);
+        _ = self.waker.wake();
+    }
+}
+
+impl ReactorLoop {
+    pub fn spawn(
+        self,
+        options: &ContextOptions,
+        tender: impl Tender,
+    ) -> io::Result<JoinHandle<()>> {
+        let prefix = options.thread_name_prefix.split(|&byte| byte == 0).next().unwrap_or_default();
+        let name = match String::from_utf8_lossy(prefix) {
+            prefix if prefix.is_empty() => "zlink-reactor".into(),
+            prefix => format!("{prefix}/zlink"),
+        };
+        let (policy, priority) = (options.thread_sched_policy, options.thread_priority);
+        let cpus = options.thread_cpus.clone();
+        sys::spawn(name, move || {
+            sys::schedule_this_thread(policy, priority, cpus);
+            self.run(&|socket, cause| {
+                // The socket marks itself as failed while it unwinds; the others go on.
+                _ = catch_unwind(AssertUnwindSafe(|| tender.tend(socket, cause)));
+                run_free_functions();
+            });
+        })
+    }
+
+    fn run(mut self, tend: &dyn Fn(usize, Cause)) {
+        let mut events = Events::with_capacity(EVENTS);
+        loop {
+            while let Ok(command) = self.commands.try_recv() {
+                match command {
+                    Command::Deadline(socket, due) => self.deadlines.set(socket, due),
+                    Command::Flush(socket) => tend(socket, Cause::Flush),
+                    Command::Tick(socket, attendance) => self.start_ticking(socket, attendance),
+                    Command::Stop => return,
+                }
+            }
+            let due = self.deadlines.earliest().min(self.next_tick);
+            // Only a signal can fail it, and leaves `events` empty.
+            _ = self.poll.poll(&mut events, due.timeout(Time::now()));
+            for event in events.iter().filter(|event| event.token() != OWN) {
+                tend(event.token().0, Cause::Readable);
+            }
+            let now = Time::now();
+            for socket in self.flushes_due(now) {
+                tend(socket, Cause::Flush);
+            }
+            while let Some(socket) = self.deadlines.pop_due(now) {
+                tend(socket, Cause::Deadline);
+            }
+            if now >= self.next_tick {
+                self.tick(now, tend);
+            }
+        }
+    }
+
+    fn flushes_due(&self, now: Time) -> Vec<usize> {
+        let mut flushes = self.reactor.flushes.lock();
+        if flushes.due > now {
+            return Vec::new();
+        }
+        flushes.due = Time::NEVER;
+        mem::take(&mut flushes.sockets)
+    }
+
+    fn start_ticking(&mut self, socket: usize, attendance: Arc<Attendance>) {
+        self.next_tick = self.next_tick.min(Time::now() + TICK);
+        let key = Arc::as_ptr(&attendance).addr();
+        let fresh = || Ticked { beats_seen: attendance.beats(), attendance, sockets: Vec::new() };
+        self.ticked.entry(key).or_insert_with(fresh).sockets.push(socket);
+    }
+
+    fn tick(&mut self, now: Time, tend: &dyn Fn(usize, Cause)) {
+        self.ticked.retain(|_, ticked| {
+            let beats = ticked.attendance.beats();
+            let attended = mem::replace(&mut ticked.beats_seen, beats) != beats;
+            if !attended {
+                ticked.sockets.iter().for_each(|&socket| tend(socket, Cause::HandBack));
+            }
+            attended
+        });
+        self.next_tick = if self.ticked.is_empty() { Time::NEVER } else { now + TICK };
+    }
+}

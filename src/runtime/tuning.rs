@@ -1,0 +1,28 @@
+//! The constants of the waiting and writing rules. `docs/architecture.md` explains the rules.
+
+use std::time::Duration;
+
+/// How long a waiter polls before it sleeps: about two loopback round trips, and less than
+/// sleeping and being woken costs both sides.
+pub const SPIN: Duration = Duration::from_micros(25);
+/// After a miss, polling is skipped for 1, 3, 7 ... waits up to this many. Without it, a peer on
+/// the same core cannot run while we poll for its answer.
+pub const SPIN_SKIP_MAX: u8 = 255;
+
+/// A sender that has been quiet for this long is not streaming, so its message goes out at once.
+pub const QUIET: Duration = Duration::from_micros(20);
+/// How often the reactor is woken for gathered output, for each direct write. Waking it ends a
+/// short burst soonest, but halves the rate of a long one.
+pub const FLUSH_WAKES: u8 = 4;
+/// After that, the reactor comes by alarm. The delay doubles up to [`TICK`] while it keeps finding
+/// that the sender has flushed by itself, since each visit costs the sender a preemption.
+pub const FLUSH_DELAY: Duration = Duration::from_micros(200);
+
+/// How often the reactor checks that callers still take the turns of a socket that it has muted.
+pub const TICK: Duration = Duration::from_millis(1);
+/// Callers that come back within this keep their socket muted between calls. For rarer ones,
+/// unmuting each time is cheaper than the tick.
+pub const HOT: Duration = Duration::from_micros(300);
+
+/// Readiness events taken from the kernel at once.
+pub const EVENTS: usize = 256;

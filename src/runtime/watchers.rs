@@ -1,0 +1,178 @@
+//! How sockets, monitors and timers tell pollers and outside event loops that they are ready.
+
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error;
+use crate::error::Result;
+use crate::sys::Flag;
+
+/// Readiness bits, numbered as in the C API.
+pub mod ready {
+    pub const IN: i16 = 1;
+    pub const OUT: i16 = 2;
+    /// Reported whether or not it is asked for.
+    pub const ERR: i16 = 4;
+    pub const PRI: i16 = 8;
+    pub const COMPLETION: i16 = 32;
+    pub const ROUTE: i16 = 64;
+    pub const CONNECT: i16 = 128;
+    /// The proxy's own: a socket that refused a record is worth another try.
+    pub const PROGRESS: i16 = 0x4000;
+}
+
+/// The sources that one poller should look at, so that it need not look at the rest.
+pub struct ReadyList {
+    state: Mutex<Listed>,
+    flag: Flag,
+}
+
+#[derive(Default)]
+struct Listed {
+    keys: Vec<usize>,
+    asleep: bool,
+    raised: bool,
+}
+
+impl ReadyList {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { state: Mutex::default(), flag: Flag::new()? })
+    }
+
+    /// Turns readable when a key is listed after [`Self::fall_asleep`].
+    pub fn fd(&self) -> RawFd {
+        self.flag.as_raw_fd()
+    }
+
+    pub fn push(&self, key: usize) {
+        let mut state = self.state.lock();
+        state.keys.push(key);
+        if state.asleep && !state.raised {
+            state.raised = true;
+            self.flag.set(true);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.state.lock().keys.is_empty()
+    }
+
+    /// False if there are keys to look at first.
+    pub fn fall_asleep(&self) -> bool {
+        let mut state = self.state.lock();
+        state.asleep = state.keys.is_empty();
+        state.asleep
+    }
+
+    /// Ends the sleep, and returns the listed keys.
+    pub fn take(&self) -> Vec<usize> {
+        let mut state = self.state.lock();
+        state.asleep = false;
+        if std::mem::take(&mut state.raised) {
+            self.flag.set(false);
+        }
+        std::mem::take(&mut state.keys)
+    }
+}
+
+/// One source's place in one poller.
+#[derive(Clone, Copy)]
+pub struct Watch<'a> {
+    pub list: &'a Arc<ReadyList>,
+    pub key: usize,
+}
+
+struct Watcher {
+    list: Arc<ReadyList>,
+    key: usize,
+    mask: i16,
+    /// The poller will look again without being told.
+    listed: bool,
+}
+
+impl Watcher {
+    fn is(&self, watch: Watch<'_>) -> bool {
+        self.key == watch.key && Arc::ptr_eq(&self.list, watch.list)
+    }
+}
+
+/// Everyone who watches one source. It lives under that source's lock.
+#[derive(Default)]
+pub struct Watchers {
+    pollers: Vec<Watcher>,
+    /// For an outside event loop, and whether it is raised.
+    flag: Option<(Flag, bool)>,
+}
+
+impl Watchers {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.pollers.is_empty() && self.flag.is_none()
+    }
+
+    /// The bits that somebody is waiting to be told of.
+    pub fn asked(&self) -> i16 {
+        let waiting = self.pollers.iter().filter(|watcher| !watcher.listed);
+        waiting.fold(0, |asked, watcher| asked | watcher.mask)
+    }
+
+    pub fn has_flag(&self) -> bool {
+        self.flag.is_some()
+    }
+
+    /// A descriptor that is readable exactly while a record or a completion waits.
+    pub fn flag(&mut self) -> io::Result<RawFd> {
+        let flag = match self.flag.take() {
+            Some(flag) => flag,
+            None => (Flag::new()?, false),
+        };
+        Ok(self.flag.insert(flag).0.as_raw_fd())
+    }
+
+    /// Adds or changes a watch. The poller looks at the source once without being told.
+    pub fn set(&mut self, watch: Watch<'_>, mask: i16) -> Result<()> {
+        let mut others = self.pollers.iter().filter(|watcher| !watcher.is(watch));
+        if others.any(|other| other.mask & mask & ready::COMPLETION != 0) {
+            return Err(error!(
+                EBUSY,
+                "another poller already waits for this socket's completions"
+            ));
+        }
+        self.remove(watch);
+        let list = Arc::clone(watch.list);
+        self.pollers.push(Watcher { list, key: watch.key, mask, listed: true });
+        Ok(())
+    }
+
+    pub fn remove(&mut self, watch: Watch<'_>) {
+        self.pollers.retain(|watcher| !watcher.is(watch));
+    }
+
+    /// A poller's look at `readiness`. If it finds something, it will come again by itself.
+    pub fn inspect(&mut self, watch: Watch<'_>, readiness: i16) -> i16 {
+        let Some(watcher) = self.pollers.iter_mut().find(|watcher| watcher.is(watch)) else {
+            return 0;
+        };
+        let found = readiness & (watcher.mask | ready::ERR);
+        watcher.listed = found != 0;
+        found
+    }
+
+    pub fn announce(&mut self, readiness: i16) {
+        for watcher in &mut self.pollers {
+            if !watcher.listed && readiness & (watcher.mask | ready::ERR) != 0 {
+                watcher.listed = true;
+                watcher.list.push(watcher.key);
+            }
+        }
+        if let Some((flag, raised)) = &mut self.flag {
+            let waiting = readiness & (ready::IN | ready::COMPLETION | ready::ERR) != 0;
+            if std::mem::replace(raised, waiting) != waiting {
+                flag.set(waiting);
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! A context's sockets: how they are made, tended by the reactor, and closed.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use parking_lot::{Condvar, Mutex};
+
+use super::call::{Call, Core};
+use super::state::{Life, State};
+use super::{Monitor, SOCKETS, Socket};
+use crate::error;
+use crate::error::Result;
+use crate::link::{Commons, Links, Metrics, Usage};
+use crate::options::Options;
+use crate::runtime::{Cause, Seat, Station, Tender};
+use crate::sys::Time;
+
+pub struct Home {
+    pub commons: Arc<Commons>,
+    capacity: usize,
+    /// Taken under a socket's lock, so no socket's lock is taken under it.
+    residents: Mutex<Residents>,
+    emptied: Condvar,
+}
+
+#[derive(Default)]
+struct Residents {
+    /// Lingering ones too.
+    sockets: HashSet<usize>,
+    open_sockets: usize,
+    monitors: Vec<Arc<Monitor>>,
+}
+
+impl Home {
+    pub fn new(commons: Commons, capacity: usize) -> Self {
+        let (residents, emptied) = Default::default();
+        Self { commons: Arc::new(commons), capacity, residents, emptied }
+    }
+
+    pub fn open(self: &Arc<Self>, options: Options) -> Result<Socket> {
+        let make = |raw| {
+            let (station, registry, bell) = Station::new(raw, Arc::clone(&self.commons.reactor))
+                .map_err(|error| error::Error::from(error).during("cannot create a socket"))?;
+            self.move_in(|residents| {
+                if residents.open_sockets >= self.capacity {
+                    return Err(error!(EMFILE, "ZLINK_MAX_SOCKETS ({}) are open", self.capacity));
+                }
+                residents.open_sockets += 1;
+                residents.sockets.insert(raw);
+                Ok(())
+            })?;
+            let links = Links::new(raw, options, Arc::clone(&self.commons), registry, bell);
+            let state = State::new(links, Arc::clone(self));
+            Ok(Box::new(Core { station, state, waiting_calls: 0 }))
+        };
+        SOCKETS.insert_with(make).map(Socket)
+    }
+
+    fn move_in(&self, enter: impl FnOnce(&mut Residents) -> Result<()>) -> Result<()> {
+        let mut residents = self.residents.lock();
+        if self.commons.is_terminated() {
+            return Err(error!(ETERM, "the context has been shut down"));
+        }
+        enter(&mut residents)
+    }
+
+    fn move_out(&self, leave: impl FnOnce(&mut Residents)) {
+        leave(&mut self.residents.lock());
+        self.emptied.notify_all();
+    }
+
+    pub(super) fn add_monitor(&self, monitor: &Arc<Monitor>) -> Result<()> {
+        self.move_in(|residents| {
+            residents.monitors.push(Arc::clone(monitor));
+            Ok(())
+        })
+    }
+
+    pub(super) fn remove_monitor(&self, monitor: &Monitor) {
+        self.move_out(|residents| {
+            residents.monitors.retain(|other| !std::ptr::eq(&**other, monitor))
+        });
+    }
+
+    fn for_each(&self, mut visit: impl FnMut(&mut Call)) {
+        let sockets: Vec<_> = self.residents.lock().sockets.iter().copied().collect();
+        for socket in sockets.into_iter().filter_map(|raw| Socket::from_raw(raw).ok()) {
+            socket.visit(&mut visit);
+        }
+    }
+
+    /// Fails every call on every socket and monitor, those that are waiting too.
+    pub fn shut_down(&self) {
+        self.commons.terminate();
+        self.for_each(|call| {
+            if call.life == Life::Open {
+                call.life = Life::Terminated;
+            }
+        });
+        let monitors = self.residents.lock().monitors.clone();
+        monitors.iter().for_each(|monitor| monitor.wake());
+    }
+
+    /// Waits until every socket and monitor is closed, and every linger is over.
+    pub fn wait_until_empty(&self) {
+        let occupied = |residents: &mut Residents| {
+            !residents.sockets.is_empty() || !residents.monitors.is_empty()
+        };
+        self.emptied.wait_while(&mut self.residents.lock(), occupied);
+    }
+
+    /// Plans the automatic limits, and applies them to every queue.
+    pub fn replan(&self) {
+        self.commons.ledger.lock().replan();
+        self.for_each(|call| call.links.apply_plan());
+        self.usage();
+    }
+
+    /// The state of all queues. The peaks are the highest that this has seen.
+    pub fn usage(&self) -> Usage {
+        let mut total = Usage::default();
+        self.for_each(|call| total.add(&call.links.usage()));
+        let monitors = self.residents.lock().monitors.clone();
+        monitors.iter().for_each(|monitor| total.add(&monitor.usage()));
+        self.commons.ledger.lock().note_peaks(&total);
+        total
+    }
+
+    pub fn reset_metrics(&self) {
+        self.for_each(|call| call.links.counters.metrics = Metrics::default());
+    }
+}
+
+impl Tender for Arc<Home> {
+    fn tend(&self, raw: usize, cause: Cause) {
+        if raw == Commons::PLANNER {
+            return self.replan();
+        }
+        let Ok(socket) = Socket::from_raw(raw) else { return };
+        socket.visit(|call| {
+            let (station, state) = call.split();
+            if cause == Cause::Flush && state.life != Life::Failed {
+                state.links.flush_backstop();
+            } else {
+                station.tend(state, cause);
+            }
+        });
+    }
+}
+
+impl Socket {
+    /// Works on the socket in whatever state it is, and ends it if that ends its linger.
+    fn visit(self, work: impl FnOnce(&mut Call)) {
+        let Ok(mut call) = self.lock() else { return };
+        work(&mut call);
+        if call.life == Life::Closing && call.has_lingered() {
+            let home = Arc::clone(&call.home);
+            drop(call);
+            self.destroy(&home);
+        }
+    }
+
+    fn destroy(self, home: &Home) {
+        if let Ok(core) = self.0.remove() {
+            // Termination may return, and count descriptors, as soon as it hears.
+            drop(core);
+            home.move_out(|residents| _ = residents.sockets.remove(&self.raw()));
+        }
+    }
+
+    /// Frees the socket's addresses at once. What it has sent lingers in the background.
+    pub fn close(self) -> Result<()> {
+        let mut call = self.lock()?;
+        if call.life == Life::Closing {
+            return call.check_life();
+        }
+        if call.core().waiting_calls > 0 {
+            return Err(error!(EBUSY, "another thread is in a call on this socket"));
+        }
+        let home = Arc::clone(&call.home);
+        home.residents.lock().open_sockets -= 1;
+        if std::mem::replace(&mut call.life, Life::Closing) == Life::Failed {
+            call.stop_monitor();
+            drop(call);
+            self.destroy(&home);
+            return Ok(());
+        }
+        call.begin_linger();
+        call.core().station.hand_back();
+        drop(call);
+        self.visit(|_| {});
+        Ok(())
+    }
+}
+
+impl State {
+    fn begin_linger(&mut self) {
+        let linger = self.links.options().linger;
+        self.linger_until = Time::now().after_ms(linger);
+        self.links.read_letters();
+        self.process_events();
+        self.release_held_records();
+        self.links.close_bindings(linger);
+        if !self.holds_early_records() {
+            self.links.close_dials(linger);
+        }
+        self.links.cap_linger(self.linger_until);
+        self.process_events();
+        self.stop_monitor();
+        self.requests = Default::default();
+        self.reply_tokens = Default::default();
+        for peer in 0..self.standings.len() {
+            if self.standings[peer].ended {
+                self.standings[peer].reply_tokens = 0;
+                self.stop_hearing(peer);
+            }
+        }
+    }
+
+    /// A PAIR goes on dialling for the sake of what it queued before it had a peer.
+    fn has_lingered(&mut self) -> bool {
+        let over = Time::now() >= self.linger_until;
+        if self.links.has_endpoints() && (over || !self.holds_early_records()) {
+            self.links.close_dials(-1);
+            self.links.cap_linger(self.linger_until);
+        }
+        over || !self.links.has_endpoints() && !self.links.has_lanes()
+    }
+}

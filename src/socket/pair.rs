@@ -1,0 +1,74 @@
+//! PAIR: one partner, and a queue for what is sent while it is still being dialled.
+
+use super::state::State;
+use super::submit::{Choice, Obstacle, Outgoing};
+use crate::error;
+use crate::error::Result;
+use crate::link::{DropCause, PeerId};
+use crate::message::{PART_CHARGE, RecordQueue};
+use crate::protocol::record_limit;
+
+#[derive(Default)]
+pub struct Pair {
+    pub partner: Option<PeerId>,
+    early: RecordQueue,
+}
+
+impl State {
+    pub(super) fn admit_partner(&mut self, peer: PeerId) -> Result<bool> {
+        if self.pair.partner.is_some() {
+            return Err(error!(EALREADY, "this PAIR socket already has its peer"));
+        }
+        self.pair.partner = Some(peer);
+        let (mut early, mut parts) = (std::mem::take(&mut self.pair.early), Vec::new());
+        while let Some(head) = early.pop(|_, part| parts.push(part)) {
+            let sent = self.links[peer].check_size(&head);
+            if let Err(error) = sent.and_then(|()| self.links.push(peer, &head, &mut parts)) {
+                self.links.counters.count_drops(DropCause::Unsent, 1);
+                self.links.note_failure(&self.links[peer].endpoint.clone(), &error);
+            }
+            parts.clear();
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    pub(super) fn choose_partner(&mut self, record: &mut Outgoing<'_>) -> Result<Choice> {
+        match self.pair.partner {
+            Some(partner) => self.consider(partner, &record.head),
+            None => self.queue_early(record),
+        }
+    }
+
+    #[cold]
+    fn queue_early(&mut self, record: &mut Outgoing<'_>) -> Result<Choice> {
+        if !self.has_early_room(record.head.bytes) {
+            return Ok(Choice::Blocked(Obstacle::NoPeer));
+        }
+        // The peer has had no chance to say that it takes more.
+        let (bytes, limit) = (record.head.bytes, record_limit(self.links.options()));
+        if bytes > limit && !self.links.options().is_set(crate::options::Opt::Maxmsgsize) {
+            return Ok(Choice::Blocked(Obstacle::NoPeer));
+        }
+        self.pair.early.push(record.head.clone(), record.parts.iter_mut().map(std::mem::take));
+        Ok(Choice::Handled)
+    }
+
+    pub(super) fn has_early_room(&self, bytes: usize) -> bool {
+        let queued = self.pair.early.cost();
+        let fits = queued.saturating_add(bytes + PART_CHARGE) <= self.links.send_limit();
+        self.links.queues_early() && (queued == 0 || fits)
+    }
+
+    pub(super) fn holds_early_records(&self) -> bool {
+        !self.pair.early.is_empty() && self.links.queues_early()
+    }
+
+    /// They were meant for a connect that the program has removed.
+    pub(super) fn drop_stranded_records(&mut self) {
+        if !self.links.queues_early() {
+            let stranded = std::mem::take(&mut self.pair.early);
+            self.links.counters.count_drops(DropCause::Unsent, stranded.len());
+        }
+    }
+}

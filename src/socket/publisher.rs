@@ -1,0 +1,211 @@
+//! PUB and XPUB: who gets a publication, and what happens when one of them is full.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::Socket;
+use super::call::Call;
+use super::conflated::Conflated;
+use super::state::{State, Want};
+use super::submit::head_of;
+use crate::error;
+use crate::error::Result;
+use crate::link::{DropCause, PeerId};
+use crate::message::{Head, Kind, Message};
+use crate::options::SocketType::{Pub, XPub};
+use crate::protocol::Outbox;
+use crate::sys::Time;
+
+/// How long a blocking publish waits for a subscriber to free half its queue.
+const PATIENCE_MS: i32 = 100;
+/// The least time for which one that did not is never waited for.
+const LAG: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Publisher {
+    /// Indexed by [`PeerId`].
+    audience: Vec<Listener>,
+    /// Those who get the publication in hand.
+    matched: Vec<PeerId>,
+    matchings: u64,
+    encoded: Outbox,
+}
+
+#[derive(Default)]
+struct Listener {
+    /// The last matching that found it, so that several filters give it one copy.
+    matched_in: u64,
+    lagging_since: Option<Time>,
+    /// With conflation: what has been published since the kernel stopped taking its bytes.
+    held: Conflated,
+}
+
+impl Socket {
+    #[inline]
+    pub fn publish(self, topic: &[u8], parts: &mut [Message], wait: bool) -> Result<()> {
+        let mut record = SmallVec::<[Message; 4]>::new();
+        record.push(Message::copy_of(topic)?);
+        parts.iter_mut().for_each(|part| record.push(std::mem::take(part)));
+        let mut call = self.enter_informed()?;
+        if !matches!(call.socket_type, Pub | XPub) {
+            return Err(call.unsupported("zlink_publish"));
+        }
+        call.publish(&record, wait)
+    }
+}
+
+impl Call {
+    /// The record's first part is its topic.
+    #[inline]
+    pub(super) fn publish(&mut self, record: &[Message], wait: bool) -> Result<()> {
+        let (head, state) = (head_of(Kind::Data, record)?, &mut **self);
+        state.links.counters.metrics.submits += 1;
+        let all_have_room = state.match_audience(&record[0], &head)?;
+        if !all_have_room {
+            self.await_audience(&record[0], &head, wait)?;
+        }
+        self.fan_out(&head, record, all_have_room)
+    }
+
+    /// Waits for full subscribers for as long as they deserve it.
+    #[inline(never)]
+    fn await_audience(&mut self, topic: &[u8], head: &Head, wait: bool) -> Result<()> {
+        self.links.counters.metrics.blocked_submits += 1;
+        let (nodrop, timeout) = (self.links.options().nodrop, self.links.options().sndtimeo);
+        let timeout =
+            if nodrop || (0..PATIENCE_MS).contains(&timeout) { timeout } else { PATIENCE_MS };
+        let deadline = Self::deadline(wait, timeout);
+        loop {
+            let state = &mut **self;
+            let Publisher { matched, audience, .. } = &mut state.publisher;
+            let mut full = matched.iter().filter(|&&peer| !state.links.has_room(peer, head.cost()));
+            if !full.any(|&peer| nodrop || audience[peer].lagging_since.is_none()) {
+                return Ok(());
+            }
+            let now = Time::now();
+            if now >= deadline {
+                if nodrop {
+                    return Err(error!(EAGAIN, "a subscriber is at its ZLINK_OPT_SNDHWM"));
+                }
+                if deadline != Time::ZERO {
+                    let blocked = matched.iter().filter(|&&peer| state.links[peer].is_blocked());
+                    blocked.for_each(|&peer| _ = audience[peer].lagging_since.get_or_insert(now));
+                }
+                return Ok(());
+            }
+            self.wait(Want::Progress(self.progress), deadline)?;
+            self.match_audience(topic, head)?;
+        }
+    }
+}
+
+impl State {
+    pub(super) fn greet_subscriber(&mut self, peer: PeerId) -> bool {
+        let audience = &mut self.publisher.audience;
+        audience.resize_with(audience.len().max(peer + 1), Listener::default);
+        audience[peer] = Listener::default();
+        let welcome = &self.links.options().welcome_msg;
+        if !welcome.is_empty()
+            && let Ok(welcome) = Message::copy_of(welcome)
+        {
+            self.push_own(peer, Kind::Data, &mut [welcome]);
+        }
+        true
+    }
+
+    pub(super) fn forget_subscriber(&mut self, peer: PeerId) {
+        let mut held = std::mem::take(&mut self.publisher.audience[peer]).held;
+        self.links
+            .counters
+            .count_drops(DropCause::Unsent, std::iter::from_fn(|| held.pop()).count());
+        self.cancel_subscriptions(peer);
+    }
+
+    /// Finds who gets this topic, and says whether they all have room.
+    #[inline]
+    fn match_audience(&mut self, topic: &[u8], head: &Head) -> Result<bool> {
+        let Publisher { audience, matched, matchings, .. } = &mut self.publisher;
+        *matchings += 1;
+        matched.clear();
+        self.subscriptions.filters.matches(topic, |peer| {
+            if std::mem::replace(&mut audience[peer].matched_in, *matchings) != *matchings {
+                matched.push(peer);
+            }
+        });
+        let options = self.links.options();
+        if options.invert_matching {
+            let unmatched = |&peer: &PeerId| {
+                self.standings[peer].admitted && audience[peer].matched_in != *matchings
+            };
+            *matched = (0..audience.len()).filter(unmatched).collect();
+        }
+        if options.manual_last_value
+            && let Some(only) = self.subscriptions.last_peer
+        {
+            matched.retain(|&peer| peer == only);
+        }
+        let (conflate, mut all_have_room) = (options.conflate && self.socket_type == Pub, true);
+        for &peer in &*matched {
+            self.links[peer].check_size(head)?;
+            if let Some(since) = audience[peer].lagging_since
+                && self.links.peer_usage(peer).send_bytes == 0
+                && Time::now() >= since + LAG
+            {
+                audience[peer].lagging_since = None;
+            }
+            all_have_room &= self.links.has_room(peer, head.cost())
+                || conflate && self.links.await_drained(peer);
+        }
+        Ok(all_have_room)
+    }
+
+    #[inline]
+    fn fan_out(&mut self, head: &Head, record: &[Message], all_have_room: bool) -> Result<()> {
+        let Publisher { audience, matched, encoded, .. } = &mut self.publisher;
+        let (options, mut sent) = (self.links.options(), Ok(()));
+        let conflate = options.conflate && self.socket_type == Pub;
+        if options.manual_last_value {
+            self.subscriptions.last_peer = None;
+        }
+        if matched.is_empty() {
+            self.links.counters.count_drops(DropCause::NoSubscriber, 1);
+        }
+        for &peer in &*matched {
+            let dropped = if conflate && self.links.await_drained(peer) {
+                let held = &mut audience[peer].held;
+                match held.has_room(&record[0], self.links[peer].send_limit()) {
+                    true => held.push(record.to_vec()).then_some(DropCause::Conflated),
+                    false => Some(DropCause::SubscriberFull),
+                }
+            } else if all_have_room || self.links.has_room(peer, head.cost()) {
+                sent = sent.and_then(|()| self.links.push_shared(peer, head, record, encoded));
+                None
+            } else {
+                Some(DropCause::SubscriberFull)
+            };
+            dropped.into_iter().for_each(|cause| self.links.counters.count_drops(cause, 1));
+        }
+        encoded.clear();
+        self.pace();
+        sent
+    }
+
+    /// Passes on what conflation has held back for this peer.
+    pub(super) fn send_held_records(&mut self, peer: PeerId) {
+        let mut sent = false;
+        while let Some(mut record) =
+            self.publisher.audience.get_mut(peer).and_then(|to| to.held.pop())
+        {
+            self.push_own(peer, Kind::Data, &mut record);
+            sent = true;
+        }
+        if sent {
+            self.links.flush();
+        }
+    }
+
+    pub(super) fn release_held_records(&mut self) {
+        (0..self.publisher.audience.len()).for_each(|peer| self.send_held_records(peer));
+    }
+}

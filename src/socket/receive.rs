@@ -1,0 +1,312 @@
+//! Receiving: what reaches the head of each peer's queue, and whose turn it is.
+
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use super::Socket;
+use super::call::Call;
+use super::state::{State, Want};
+use crate::error;
+use crate::error::{Error, Result};
+use crate::link::{DropCause, PeerId};
+use crate::message::{Head, Kind, Message};
+use crate::options::RECV_MODE_PACKET;
+use crate::options::SocketType::*;
+use crate::runtime::Seat;
+use crate::sys::Time;
+
+/// The receive calls of the C API.
+pub enum Receive<'a> {
+    Plain,
+    Routed,
+    /// A STREAM packet's header and body.
+    Packet,
+    /// A publication; its topic is copied here.
+    Topic(&'a mut [u8]),
+    /// An XPUB's event, which has no parts; its filter is copied here.
+    Subscription(&'a mut [u8]),
+}
+
+#[derive(Default)]
+pub struct Delivery {
+    /// These two are also set when there is too little room.
+    pub parts: usize,
+    pub topic_len: usize,
+    pub token: u64,
+    pub subscribed: bool,
+    /// A `zlink_routing_id_t` in the socket, good until its next receive.
+    pub source: Option<NonNull<[u8; 256]>>,
+}
+
+/// Where a record's parts go.
+pub trait Slots {
+    fn room(&self) -> usize;
+
+    /// Called with each index in order, from 0.
+    fn put(&mut self, index: usize, part: Message);
+}
+
+impl Slots for [MaybeUninit<Message>] {
+    #[inline]
+    fn room(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn put(&mut self, index: usize, part: Message) {
+        self[index].write(part);
+    }
+}
+
+impl Slots for Vec<Message> {
+    fn room(&self) -> usize {
+        usize::MAX
+    }
+
+    #[inline]
+    fn put(&mut self, _: usize, part: Message) {
+        self.push(part);
+    }
+}
+
+impl Delivery {
+    /// Records what is needed, and fails unless there is room for it.
+    #[inline]
+    pub(super) fn fit(&mut self, parts: usize, room: usize) -> Result<()> {
+        self.parts = parts;
+        if parts > room {
+            return Err(error!(
+                ENOBUFS,
+                "the record has {parts} parts, and there is room for {room}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// As [`Self::fit`], and then copies the topic.
+    #[inline]
+    pub(super) fn fit_topic(
+        &mut self,
+        topic: &[u8],
+        buffer: &mut [u8],
+        parts: usize,
+        room: usize,
+    ) -> Result<()> {
+        let (len, topic_room) = (topic.len(), buffer.len());
+        self.topic_len = len;
+        self.fit(parts, room)?;
+        let too_long = || error!(ENOBUFS, "the topic has {len} bytes, and the buffer {topic_room}");
+        buffer.get_mut(..len).ok_or_else(too_long)?.copy_from_slice(topic);
+        Ok(())
+    }
+}
+
+impl Socket {
+    #[inline(always)]
+    pub fn recv(
+        self,
+        mut receive: Receive<'_>,
+        parts: &mut (impl Slots + ?Sized),
+        wait: bool,
+        out: &mut Delivery,
+    ) -> Result<()> {
+        let mut call = self.enter()?;
+        call.check_receive(&receive)?;
+        let mut deadline = None;
+        loop {
+            let state = &mut *call;
+            let delivered = match &mut receive {
+                Receive::Topic(topic) => state.take_publication(topic, parts, out)?,
+                Receive::Subscription(filter) => state.take_subscription(filter, out)?,
+                _ => state.take_record(parts, out)?,
+            };
+            if delivered {
+                call.read_ahead();
+                return Ok(());
+            }
+            call.wait_for_record(wait, &mut deadline)?;
+        }
+    }
+
+    /// Of the route that the last receive took its record from; 0 if that receive failed.
+    pub fn received_generation(self) -> u64 {
+        self.enter().map_or(0, |call| call.received_generation)
+    }
+}
+
+impl Call {
+    #[inline(never)]
+    fn wait_for_record(&mut self, wait: bool, deadline: &mut Option<Time>) -> Result<()> {
+        let timeout = self.links.options().rcvtimeo;
+        let deadline = *deadline.get_or_insert_with(|| Self::deadline(wait, timeout));
+        self.receiving = true;
+        let offered = self.wait(Want::Record, deadline);
+        self.receiving = false;
+        if offered? { Ok(()) } else { Err(nothing_came(wait)) }
+    }
+
+    /// If taking a record has let a connection be read again, this thread reads it. Leaving that
+    /// to the reactor would cost two context switches and gain nothing, as they share the lock.
+    #[inline]
+    pub(super) fn read_ahead(&mut self) {
+        let (station, state) = self.split();
+        if state.links.take_resumed() {
+            station.visit(state);
+        }
+    }
+}
+
+#[cold]
+pub(super) fn nothing_came(waited: bool) -> Error {
+    match waited {
+        true => error!(EAGAIN, "nothing came within ZLINK_OPT_RCVTIMEO"),
+        false => error!(EAGAIN, "nothing is waiting"),
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn check_receive(&mut self, receive: &Receive<'_>) -> Result<()> {
+        let packets = || self.links.options().recv_mode == RECV_MODE_PACKET;
+        let (fits, name) = match (receive, self.socket_type) {
+            (Receive::Plain, Stream) => (!packets(), "zlink_recv in packet mode"),
+            (Receive::Plain, ours) => (matches!(ours, Pair | Dealer), "zlink_recv"),
+            (Receive::Routed, ours) => (ours == Router, "zlink_router_recv"),
+            (Receive::Packet, ours) => (ours == Stream && packets(), "receiving packets"),
+            (Receive::Topic(_), ours) => (matches!(ours, Sub | XSub), "zlink_subscribe"),
+            (Receive::Subscription(_), ours) => (ours == XPub, "zlink_xpub_recv"),
+        };
+        if !fits {
+            return Err(self.unsupported(name));
+        }
+        if self.receiving {
+            return Err(error!(EBUSY, "another thread is receiving on this socket"));
+        }
+        self.received_generation = 0;
+        Ok(())
+    }
+
+    /// Delivers the next record, if there is one.
+    #[inline(always)]
+    pub(super) fn take_record(
+        &mut self,
+        parts: &mut (impl Slots + ?Sized),
+        out: &mut Delivery,
+    ) -> Result<bool> {
+        let Some((peer, head)) = self.next_record() else { return Ok(false) };
+        out.fit(head.parts as usize, parts.room())?;
+        let Some(head) = self.links.pop(peer, |index, part| parts.put(index, part)) else {
+            return Ok(false);
+        };
+        if matches!(self.socket_type, Router | Stream) {
+            self.name_source(peer, head, out);
+        }
+        self.pass_turn(peer);
+        Ok(true)
+    }
+
+    /// The peer whose turn it is, and the record that it offers.
+    #[inline(always)]
+    pub(super) fn next_record(&mut self) -> Option<(PeerId, &Head)> {
+        loop {
+            let peer = *self.deliverable.front()?;
+            let expires = self.links[peer].inbox().front()?.extras.expires;
+            if expires == Time::ZERO || Time::now() < expires {
+                return Some((peer, self.links[peer].inbox().front()?));
+            }
+            self.discard(peer, DropCause::Expired);
+            self.pass_turn(peer);
+        }
+    }
+
+    #[inline]
+    fn name_source(&mut self, peer: PeerId, head: Head, out: &mut Delivery) {
+        out.source = Some(store_source(&mut self.source, &self.links[peer].id));
+        if self.socket_type == Router {
+            self.received_generation = self.standings[peer].generation;
+        }
+        out.token = if head.kind == Kind::Request { self.issue_reply_token(peer, head) } else { 0 };
+    }
+
+    /// The peer whose turn it was has delivered, and goes to the back if it has more.
+    #[inline(always)]
+    pub(super) fn pass_turn(&mut self, peer: PeerId) {
+        let plain = |head: &Head| match head.kind {
+            Kind::Data => !matches!(self.socket_type, Sub | XSub),
+            Kind::Request => !self.reply_tokens.is_full(),
+            _ => false,
+        };
+        if self.deliverable.len() > 1 || !self.links[peer].inbox().front().is_some_and(plain) {
+            self.deliverable.pop_front();
+            self.standings[peer].listed = false;
+            self.sift(peer);
+        }
+    }
+
+    /// Handles whatever is at the head of the peer's queues and is not the program's to receive.
+    /// Then the peer waits its turn, or, if it has ended and nothing is left, is released.
+    pub(super) fn sift(&mut self, peer: PeerId) {
+        while !self.links[peer].replies().is_empty() {
+            self.complete_request(peer, true);
+        }
+        if self.standings[peer].listed {
+            return;
+        }
+        while let Some(head) = self.links[peer].inbox().front() {
+            let consumed = match (head.kind, self.socket_type) {
+                (Kind::Reply, _) => self.complete_request(peer, false),
+                _ if !self.standings[peer].heard => self.discard(peer, DropCause::Superseded),
+                (_, Pub | XPub) if self.subscriptions.is_backed_up() => return,
+                (_, Pub | XPub) => self.apply_subscription(peer),
+                (Kind::Subscribe | Kind::Cancel, _) => self.discard(peer, DropCause::Unwanted),
+                (_, Sub | XSub) => self.screen_publication(peer),
+                (Kind::Request, _) if self.reply_tokens.is_full() => {
+                    self.standings[peer].listed = true;
+                    return self.reply_tokens.starved.push_back(peer);
+                }
+                _ => false,
+            };
+            if !consumed {
+                self.standings[peer].listed = true;
+                return self.deliverable.push_back(peer);
+            }
+        }
+        let standing = &mut self.standings[peer];
+        if standing.ended && standing.reply_tokens == 0 {
+            *standing = Default::default();
+            self.forget_former_route(peer);
+            self.links.release(peer);
+        }
+    }
+
+    /// Drops the peer's first record. True, for use as "consumed".
+    pub(super) fn discard(&mut self, peer: PeerId, cause: DropCause) -> bool {
+        if let Some(Head { kind: Kind::Request, sequence, .. }) = self.links.pop(peer, |_, _| {}) {
+            self.links.abandon(peer, sequence);
+        }
+        self.links.counters.count_drops(cause, 1);
+        true
+    }
+
+    /// Sifts the peer afresh, because what decides about its first record has changed.
+    pub(super) fn sift_again(&mut self, peer: PeerId) {
+        if std::mem::take(&mut self.standings[peer].listed) {
+            self.deliverable.retain(|&listed| listed != peer);
+            self.reply_tokens.starved.retain(|&listed| listed != peer);
+        }
+        self.sift(peer);
+    }
+
+    /// Drops the peer's unread records, and those that it sends from now on.
+    pub(super) fn stop_hearing(&mut self, peer: PeerId) {
+        self.standings[peer].heard = false;
+        self.sift_again(peer);
+    }
+}
+
+#[inline]
+pub(super) fn store_source(source: &mut [u8; 256], id: &[u8]) -> NonNull<[u8; 256]> {
+    source[0] = id.len() as u8;
+    source[1..=id.len()].copy_from_slice(id);
+    NonNull::from(source)
+}

@@ -1,0 +1,97 @@
+//! Records as a proxy moves them: plain lists of parts, whatever the socket's pattern.
+//! A routing id or a topic is the first part, and a subscription is 1 or 0 and its prefix.
+
+use super::Socket;
+use super::receive::Delivery;
+use super::state::Want;
+use super::submit::{Outgoing, Submit};
+use super::subscriptions::{change_as_data, parse_change};
+use crate::error;
+use crate::error::{Result, errno};
+use crate::link::DropCause;
+use crate::message::{Kind, Message};
+use crate::options::SocketType::*;
+use crate::sys::Time;
+
+impl Socket {
+    /// Fills `record`, which is empty, if one is queued. A request becomes plain data.
+    pub fn take_relayed(self, record: &mut Vec<Message>) -> Result<bool> {
+        let mut call = self.enter()?;
+        if call.receiving {
+            return Err(error!(EBUSY, "another thread is receiving on a proxy's socket"));
+        }
+        if let Some(event) = call.pop_subscription() {
+            record.push(change_as_data(event.subscribed, &event.filter)?);
+            return Ok(true);
+        }
+        if let Some(conflated) = call.subscriber.conflated.pop() {
+            *record = conflated;
+            return Ok(true);
+        }
+        let Some((peer, _)) = call.next_record() else { return Ok(false) };
+        if matches!(call.socket_type, Router | Stream) {
+            record.push(Message::copy_of(&call.links[peer].id)?);
+        }
+        let mut delivery = Delivery::default();
+        if !call.take_record(record, &mut delivery)? {
+            record.clear();
+        } else if delivery.token != 0 {
+            call.discard_reply_token(delivery.token)?;
+        }
+        call.read_ahead();
+        Ok(!record.is_empty())
+    }
+
+    /// Sends `record`. False, with the record untouched, if there is no room; the socket is then
+    /// ready for [`crate::runtime::ready::PROGRESS`] when it is worth another try.
+    pub fn put_relayed(self, record: &mut [Message]) -> Result<bool> {
+        let mut call = self.enter_informed()?;
+        let (target, parts) = match (call.socket_type, record) {
+            (Pair | Dealer, parts) => (None, parts),
+            (Router | Stream, [id, parts @ ..])
+                if !parts.is_empty() && (1..=255).contains(&id.len()) =>
+            {
+                (Some(&**id), parts)
+            }
+            (Router | Stream, _) => {
+                return Err(error!(EINVAL, "a record for a ROUTER is a routing id and its parts"));
+            }
+            (Pub | XPub, record) => {
+                let wait = !call.links.options().nodrop;
+                return match call.publish(record, wait) {
+                    Err(error) if error.errno() == errno::EAGAIN => Ok(call.note_refusal()),
+                    published => published.map(|()| true),
+                };
+            }
+            (Sub | XSub, record) => {
+                match parse_change(Kind::Data, &record[0]).filter(|_| record.len() == 1) {
+                    Some((subscribe, filter)) => call.change_filter(subscribe, filter)?,
+                    None => call.links.counters.count_drops(DropCause::Unwanted, 1),
+                }
+                return Ok(true);
+            }
+        };
+        let mut submit = Submit { wait: false, user_context: 0, id: 0 };
+        match call.try_submit(&mut Outgoing::new(Kind::Data, target, parts)?, &mut submit)? {
+            None => Ok(true),
+            Some(_) => Ok(call.note_refusal()),
+        }
+    }
+
+    /// As [`Self::put_relayed`], waiting for room for as long as it takes.
+    pub fn put_relayed_waiting(self, record: &mut [Message]) -> Result<()> {
+        while !self.put_relayed(record)? {
+            let mut call = self.enter()?;
+            let refused_at = call.relay_refused_at;
+            call.wait(Want::Progress(refused_at), Time::NEVER)?;
+        }
+        Ok(())
+    }
+}
+
+impl super::state::State {
+    fn note_refusal(&mut self) -> bool {
+        self.relay_refused_at = self.progress;
+        false
+    }
+}

@@ -1,0 +1,200 @@
+//! The responder's side: reply tokens, and replying.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::Socket;
+use super::call::Call;
+use super::state::{State, Want};
+use super::submit::head_of;
+use crate::error;
+use crate::error::{Error, Result};
+use crate::link::PeerId;
+use crate::message::{Extras, Head, Kind, Message, RoutingId};
+use crate::options::SocketType;
+
+const TOKENS_MAX: usize = 65_536;
+
+#[derive(Default)]
+pub struct ReplyTokens {
+    live: HashMap<u64, Ticket>,
+    last: u64,
+    /// Peers whose next record is a request for which no token is free.
+    pub starved: VecDeque<PeerId>,
+}
+
+/// A token keeps its peer from being released, so a reply can never reach a later connection.
+struct Ticket {
+    peer: PeerId,
+    sequence: u64,
+    extras: Extras,
+    /// A call is waiting for room with it.
+    in_use: bool,
+}
+
+impl ReplyTokens {
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.live.len() >= TOKENS_MAX
+    }
+}
+
+#[cold]
+fn unknown(token: u64) -> Error {
+    error!(ENOENT, "reply token {token} is unknown, spent, or another peer's")
+}
+
+impl Socket {
+    #[inline]
+    pub fn reply(self, source: &[u8], token: u64, parts: &mut [Message]) -> Result<()> {
+        self.reply_with(source, token, Extras::default(), parts)
+    }
+
+    /// A reply with a status, an errno or an exception. The request's codec is echoed.
+    #[inline]
+    pub fn reply_with(
+        self,
+        source: &[u8],
+        token: u64,
+        extras: Extras,
+        parts: &mut [Message],
+    ) -> Result<()> {
+        let mut call = self.enter_informed()?;
+        let state = &mut *call;
+        let mut head = Head { extras, ..head_of(Kind::Reply, parts)? };
+        let ticket = state.ticket(token)?;
+        let peer = ticket.peer;
+        (head.sequence, head.extras.codec, head.extras.echo) =
+            (ticket.sequence, ticket.extras.codec, ticket.extras.echo);
+        if ticket.in_use {
+            return Err(error!(EBUSY, "another thread is replying with token {token}"));
+        }
+        if *state.links[peer].id != *source {
+            return Err(unknown(token));
+        }
+        state.links.counters.metrics.submits += 1;
+        if state.try_reply(peer, token, &head, parts)? {
+            return Ok(());
+        }
+        call.reply_waiting(peer, token, &head, parts)
+    }
+
+    /// What came with the request besides its parts.
+    pub fn request_extras(self, token: u64) -> Result<Extras> {
+        Ok(self.enter()?.ticket(token)?.extras.clone())
+    }
+}
+
+impl Call {
+    #[inline(never)]
+    fn reply_waiting(
+        &mut self,
+        peer: PeerId,
+        token: u64,
+        head: &Head,
+        parts: &mut [Message],
+    ) -> Result<()> {
+        self.links.counters.metrics.blocked_submits += 1;
+        let deadline = Self::deadline(true, self.links.options().sndtimeo);
+        loop {
+            self.ticket(token)?.in_use = true;
+            let progressed = self.wait(Want::Progress(self.progress), deadline)?;
+            self.ticket(token)?.in_use = false;
+            if self.try_reply(peer, token, head, parts)? {
+                return Ok(());
+            }
+            if !progressed || crate::sys::Time::now() >= deadline {
+                return Err(error!(EAGAIN, "the peer has paused, or is at its ZLINK_OPT_SNDHWM"));
+            }
+        }
+    }
+}
+
+impl State {
+    #[inline]
+    fn ticket(&mut self, token: u64) -> Result<&mut Ticket> {
+        if self.socket_type != SocketType::Router {
+            return Err(self.unsupported("reply tokens"));
+        }
+        self.reply_tokens.live.get_mut(&token).ok_or_else(|| unknown(token))
+    }
+
+    /// False if there is no room yet.
+    #[inline]
+    fn try_reply(
+        &mut self,
+        peer: PeerId,
+        token: u64,
+        head: &Head,
+        parts: &mut [Message],
+    ) -> Result<bool> {
+        let link = &self.links[peer];
+        if !link.is_live() {
+            let error = error!(ENOTCONN, "the connection of {:?} has ended", link.id);
+            self.process_events();
+            self.free_reply_token(token);
+            return Err(error);
+        }
+        link.check_size(head)?;
+        if !link.has_reply_lane()
+            && (self.standings[peer].flow.paused || !self.links.has_room(peer, head.cost()))
+        {
+            return Ok(false);
+        }
+        self.links.push(peer, head, parts)?;
+        self.free_reply_token(token);
+        self.pace();
+        Ok(true)
+    }
+
+    #[inline]
+    pub(super) fn issue_reply_token(&mut self, peer: PeerId, head: Head) -> u64 {
+        let tokens = &mut self.reply_tokens;
+        tokens.last += 1;
+        let Head { sequence, extras, .. } = head;
+        tokens.live.insert(tokens.last, Ticket { peer, sequence, extras, in_use: false });
+        self.standings[peer].reply_tokens += 1;
+        if tokens.is_full() {
+            self.starve_requesters();
+        }
+        self.reply_tokens.last
+    }
+
+    /// The first in line is the one that is delivering just now, and is sifted when it has.
+    #[cold]
+    fn starve_requesters(&mut self) {
+        for peer in self.deliverable.split_off(1) {
+            self.standings[peer].listed = false;
+            self.sift(peer);
+        }
+    }
+
+    /// Ends a token with no reply.
+    pub(super) fn discard_reply_token(&mut self, token: u64) -> Result<()> {
+        let &mut Ticket { peer, sequence, .. } = self.ticket(token)?;
+        self.links.abandon(peer, sequence);
+        self.free_reply_token(token);
+        Ok(())
+    }
+
+    #[inline]
+    fn free_reply_token(&mut self, token: u64) {
+        let Some(Ticket { peer, .. }) = self.reply_tokens.live.remove(&token) else { return };
+        if !self.reply_tokens.starved.is_empty() {
+            self.deliverable.append(&mut self.reply_tokens.starved);
+        }
+        let standing = &mut self.standings[peer];
+        standing.reply_tokens -= 1;
+        if standing.ended {
+            self.sift(peer);
+        }
+    }
+
+    pub(super) fn revoke_reply_tokens(&mut self, source: &RoutingId) {
+        let live = self.reply_tokens.live.iter();
+        let theirs = live.filter(|(_, ticket)| self.links[ticket.peer].id == *source);
+        let tokens: Vec<_> = theirs.map(|(&token, _)| token).collect();
+        tokens.into_iter().for_each(|token| self.free_reply_token(token));
+    }
+}

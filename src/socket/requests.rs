@@ -1,0 +1,238 @@
+//! The requester's side: open requests, their timeouts, and the completion queue.
+//! Whatever removes a request from its peer's table completes it, so it completes once.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use foldhash::HashMap;
+
+use super::Socket;
+use super::call::Call;
+use super::receive::nothing_came;
+use super::state::{State, Want};
+use super::submit::Outgoing;
+use crate::error;
+use crate::error::{Result, errno};
+use crate::link::{DropCause, PeerId};
+use crate::message::{Extras, Parts, RoutingId};
+use crate::options::SocketType::*;
+use crate::sys::Time;
+
+/// Requests and wait tokens, each from its submit until its completion is received.
+const SLOTS: usize = 65_536;
+/// Timeouts of answered requests are left in the heap until they outnumber the open ones so.
+const STALE_FACTOR: usize = 4;
+const STALE_MIN: usize = 1024;
+
+#[derive(Debug)]
+pub struct Completion {
+    pub id: u64,
+    pub user_context: usize,
+    /// The routing id that the submit named.
+    pub peer: RoutingId,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Writable { errno: i32 },
+    Request { extras: Extras, parts: Parts },
+}
+
+/// One peer's unanswered requests, by wire sequence.
+#[derive(Default)]
+pub struct OpenRequests {
+    by_sequence: HashMap<u64, OpenRequest>,
+    /// Starts at random, so that a late reply to a restarted client matches nothing.
+    last_sequence: Option<u64>,
+}
+
+struct OpenRequest {
+    id: u64,
+    user_context: usize,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Timeout {
+    due: Time,
+    id: u64,
+    peer: PeerId,
+    sequence: u64,
+}
+
+#[derive(Default)]
+pub struct Requests {
+    last_id: u64,
+    slots_taken: usize,
+    open: usize,
+    timeouts: BinaryHeap<Reverse<Timeout>>,
+    completions: VecDeque<Completion>,
+    writable: usize,
+}
+
+impl Requests {
+    #[inline]
+    pub fn check_slot(&self) -> Result<()> {
+        if self.slots_taken >= SLOTS {
+            return Err(error!(EAGAIN, "all 65536 completion slots are taken; receive some"));
+        }
+        Ok(())
+    }
+
+    /// Returns the id that its completion will carry.
+    #[inline]
+    pub fn take_slot(&mut self) -> u64 {
+        self.slots_taken += 1;
+        self.last_id += 1;
+        self.last_id
+    }
+
+    #[inline]
+    pub fn has_completion(&self) -> bool {
+        !self.completions.is_empty()
+    }
+
+    pub fn has_writable(&self) -> bool {
+        self.writable > 0
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.timeouts.peek().map_or(Time::NEVER, |timeout| timeout.0.due)
+    }
+
+    pub fn complete_writable(&mut self, id: u64, user_context: usize, peer: RoutingId, errno: i32) {
+        self.writable += 1;
+        let outcome = Outcome::Writable { errno };
+        self.completions.push_back(Completion { id, user_context, peer, outcome });
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<Completion> {
+        let completion = self.completions.pop_front()?;
+        self.slots_taken -= 1;
+        self.writable -= usize::from(matches!(completion.outcome, Outcome::Writable { .. }));
+        Some(completion)
+    }
+}
+
+impl Socket {
+    #[inline]
+    pub fn completion(self, wait: bool) -> Result<Completion> {
+        let mut call = self.enter()?;
+        if let Some(completion) = call.requests.pop() {
+            return Ok(completion);
+        }
+        if matches!(call.socket_type, Pub | Sub | XPub | XSub) {
+            return Err(call.unsupported("completions"));
+        }
+        call.wait(Want::Completion, Call::deadline(wait, call.links.options().rcvtimeo))?;
+        call.requests.pop().ok_or_else(|| nothing_came(wait))
+    }
+}
+
+impl State {
+    /// Returns the request's id.
+    #[inline]
+    pub(super) fn push_request(
+        &mut self,
+        peer: PeerId,
+        record: &mut Outgoing<'_>,
+        user_context: usize,
+    ) -> Result<u64> {
+        let (open, mask) = (&mut self.standings[peer].requests, self.links[peer].sequence_mask);
+        let last = open.last_sequence.get_or_insert_with(|| fastrand::u64(..) >> 1);
+        let sequence = loop {
+            *last += 1;
+            // Only a narrow sequence can come round to a request that is still open.
+            if mask == u64::MAX || !open.by_sequence.contains_key(&(*last & mask)) {
+                break *last & mask;
+            }
+        };
+        record.head.sequence = sequence;
+        self.links.push(peer, &record.head, record.parts)?;
+        let id = self.requests.take_slot();
+        open.by_sequence.insert(sequence, OpenRequest { id, user_context });
+        let due = Time::now().after_ms(record.head.extras.timeout_ms);
+        let requests = &mut self.requests;
+        requests.open += 1;
+        requests.timeouts.push(Reverse(Timeout { due, id, peer, sequence }));
+        if requests.timeouts.len() > STALE_MIN + STALE_FACTOR * requests.open {
+            self.sweep_timeouts();
+        }
+        Ok(id)
+    }
+
+    fn is_open(standings: &[super::state::Standing], timeout: &Timeout) -> bool {
+        let request = standings[timeout.peer].requests.by_sequence.get(&timeout.sequence);
+        request.is_some_and(|request| request.id == timeout.id)
+    }
+
+    #[cold]
+    fn sweep_timeouts(&mut self) {
+        self.requests.timeouts.retain(|timeout| Self::is_open(&self.standings, &timeout.0));
+    }
+
+    /// Takes the reply at the head of the peer's inbox, or of the queue that is `apart` from it.
+    /// True, for use as "consumed".
+    #[inline]
+    pub(super) fn complete_request(&mut self, peer: PeerId, apart: bool) -> bool {
+        let queue = if apart { self.links[peer].replies() } else { self.links[peer].inbox() };
+        let mut parts = Parts::empty_messages(queue.front().map_or(0, |head| head.parts as usize));
+        let take = |index, part| {
+            if let Ok(parts) = &mut parts {
+                parts[index] = part;
+            }
+        };
+        let head =
+            if apart { self.links.pop_reply(peer, take) } else { self.links.pop(peer, take) };
+        let Some(head) = head else { return true };
+        match (self.standings[peer].requests.by_sequence.remove(&head.sequence), parts) {
+            (Some(request), Ok(parts)) => self.complete(peer, request, head.extras, parts),
+            (Some(request), Err(error)) => self.fail(peer, request, error.errno()),
+            (None, _) => self.links.counters.count_drops(DropCause::LateReply, 1),
+        }
+        true
+    }
+
+    #[inline]
+    fn complete(&mut self, peer: PeerId, request: OpenRequest, extras: Extras, parts: Parts) {
+        let OpenRequest { id, user_context } = request;
+        let (peer, outcome) = (self.target_of(peer), Outcome::Request { extras, parts });
+        let requests = &mut self.requests;
+        requests.completions.push_back(Completion { id, user_context, peer, outcome });
+        requests.open -= 1;
+        if requests.open == 0 {
+            requests.timeouts.clear();
+        }
+    }
+
+    fn fail(&mut self, peer: PeerId, request: OpenRequest, errno: i32) {
+        self.complete(peer, request, Extras { errno, ..Extras::default() }, Parts::default());
+    }
+
+    /// Completes all the peer's requests, in the order that they were made.
+    pub(super) fn fail_requests(&mut self, peer: PeerId, why: &Extras) {
+        let mut open: Vec<_> =
+            std::mem::take(&mut self.standings[peer].requests.by_sequence).into_values().collect();
+        open.sort_unstable_by_key(|request| request.id);
+        for request in open {
+            self.complete(peer, request, why.clone(), Parts::default());
+        }
+    }
+
+    #[inline]
+    pub(super) fn expire_requests(&mut self, now: Time) {
+        while self.requests.deadline() <= now
+            && let Some(Reverse(timeout)) = self.requests.timeouts.pop()
+        {
+            if Self::is_open(&self.standings, &timeout)
+                && let open = &mut self.standings[timeout.peer].requests.by_sequence
+                && let Some(request) = open.remove(&timeout.sequence)
+            {
+                self.links.counters.timeouts += 1;
+                self.fail(timeout.peer, request, errno::ETIMEDOUT);
+            }
+        }
+    }
+}

@@ -1,0 +1,299 @@
+//! All that a socket knows, and how events from its links reach its pattern.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use mio::Events;
+
+use super::backpressure::Backpressure;
+use super::flow::{Flow, FlowCounters};
+use super::pair::Pair;
+use super::publisher::Publisher;
+use super::replies::ReplyTokens;
+use super::requests::{OpenRequests, Requests};
+use super::router::Routes;
+use super::subscriber::Subscriber;
+use super::subscriptions::Subscriptions;
+use super::{Home, Monitor};
+use crate::error;
+use crate::error::{Error, errno};
+use crate::link::{Ending, LinkEvent, Links, NoticeKind, PeerId};
+use crate::message::{Extras, Head, Kind, Message};
+use crate::options::SocketType::{self, *};
+use crate::runtime::{Patience, Work, ready};
+use crate::sys::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Open,
+    /// Its context has been shut down.
+    Terminated,
+    /// A panic may have left it in any state.
+    Failed,
+    /// Closed, and lingering.
+    Closing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    Record,
+    Completion,
+    /// Any change that might let a submit through, since [`State::progress`] had this value.
+    Progress(u64),
+}
+
+/// What the socket keeps about a peer, beside what the link does.
+#[derive(Default)]
+pub struct Standing {
+    /// The pattern has taken it on, and it has not ended.
+    pub admitted: bool,
+    /// Its records are delivered. A standby's, and a superseded peer's, are not.
+    pub heard: bool,
+    /// It waits its turn to deliver a record.
+    pub listed: bool,
+    /// The socket has seen it end. It is released once nothing refers to it.
+    pub ended: bool,
+    pub flow: Flow,
+    /// Its credit in a DEALER's weighted rotation.
+    pub score: i64,
+    /// Of the ROUTER's route, while it was selected.
+    pub generation: u64,
+    pub requests: OpenRequests,
+    pub reply_tokens: u32,
+}
+
+pub struct State {
+    pub life: Life,
+    pub socket_type: SocketType,
+    pub links: Links,
+    pub home: Arc<Home>,
+    /// Indexed by [`PeerId`].
+    pub standings: Vec<Standing>,
+    pub admitted_peers: u64,
+    pub progress: u64,
+
+    /// The peers that have a record to deliver, in turn.
+    pub deliverable: VecDeque<PeerId>,
+    pub receiving: bool,
+    /// The source of the last record, as a `zlink_routing_id_t` that the program may point at.
+    pub source: [u8; 256],
+    pub received_generation: u64,
+
+    pub requests: Requests,
+    pub reply_tokens: ReplyTokens,
+    pub backpressure: Backpressure,
+    pub flow_counters: FlowCounters,
+
+    pub pair: Pair,
+    /// A DEALER's peers, in the order that breaks ties.
+    pub rotation: Vec<PeerId>,
+    pub routes: Routes,
+    pub publisher: Publisher,
+    pub subscriptions: Subscriptions,
+    pub subscriber: Subscriber,
+
+    pub monitor: Option<Arc<Monitor>>,
+    pub last_endpoint: String,
+    pub has_bound: bool,
+    /// The progress at which a proxy last found no room here.
+    pub relay_refused_at: u64,
+    pub linger_until: Time,
+}
+
+/// On a CONNECTION_READY notice: a peer came, rather than went.
+const READY_EDGE: u32 = 1;
+
+impl State {
+    pub fn new(links: Links, home: Arc<Home>) -> Self {
+        Self {
+            life: Life::Open,
+            socket_type: links.options().socket_type,
+            links,
+            home,
+            standings: Vec::new(),
+            admitted_peers: 0,
+            progress: 0,
+            deliverable: VecDeque::new(),
+            receiving: false,
+            source: [0; 256],
+            received_generation: 0,
+            requests: Requests::default(),
+            reply_tokens: ReplyTokens::default(),
+            backpressure: Backpressure::default(),
+            flow_counters: FlowCounters::default(),
+            pair: Pair::default(),
+            rotation: Vec::new(),
+            routes: Routes::default(),
+            publisher: Publisher::default(),
+            subscriptions: Subscriptions::default(),
+            subscriber: Subscriber::default(),
+            monitor: None,
+            last_endpoint: String::new(),
+            has_bound: false,
+            relay_refused_at: 0,
+            linger_until: Time::NEVER,
+        }
+    }
+
+    #[cold]
+    pub fn unsupported(&self, what: &str) -> Error {
+        error!(ENOTSUP, "a {} socket does not support {what}", self.socket_type)
+    }
+
+    #[inline]
+    pub fn process_events(&mut self) {
+        if !self.links.events.is_empty() {
+            self.drain_events();
+        }
+    }
+
+    #[inline(never)]
+    fn drain_events(&mut self) {
+        while let Some(event) = self.links.events.pop_front() {
+            match event {
+                LinkEvent::Arrived(peer) => self.sift(peer),
+                LinkEvent::Room(peer) => self.obstacle_lifted(peer),
+                LinkEvent::Attached(peer) => self.attached(peer),
+                LinkEvent::Control(peer, control) => self.apply_control(peer, control),
+                LinkEvent::Ended(peer, ending) => self.ended(peer, ending),
+                LinkEvent::Notice(notice) => self.report(*notice),
+            }
+        }
+    }
+
+    fn attached(&mut self, peer: PeerId) {
+        if self.standings.len() <= peer {
+            self.standings.resize_with(peer + 1, Standing::default);
+        }
+        self.standings[peer] = Standing::default();
+        let admission = match self.socket_type {
+            Pair => self.admit_partner(peer),
+            Router | Stream => self.admit_route(peer),
+            Dealer => Ok(self.join_rotation(peer)),
+            Pub | XPub => Ok(self.greet_subscriber(peer)),
+            Sub | XSub => Ok(self.replay_filters(peer)),
+        };
+        match admission {
+            Ok(heard) => self.standings[peer].heard = heard,
+            Err(reason) => return self.links.reject_peer(peer, reason),
+        }
+        self.standings[peer].admitted = true;
+        self.admitted_peers += 1;
+        self.report_peer(peer, NoticeKind::ConnectionReady, self.admitted_peers, READY_EDGE);
+        if self.links.options().probe {
+            self.push_own(peer, Kind::Data, &mut [Message::empty()]);
+        }
+        self.links.flush();
+        self.obstacle_lifted(peer);
+    }
+
+    /// Queues a record of the library's own, whatever the limit. Only a peer that has just ended
+    /// or cannot express it refuses one.
+    pub fn push_own(&mut self, peer: PeerId, kind: Kind, parts: &mut [Message]) {
+        _ = self.links.push(peer, &Head::of(kind, parts), parts);
+    }
+
+    fn ended(&mut self, peer: PeerId, ending: Ending) {
+        let (errno, exception) = match ending {
+            Ending::Lost(exception) => (errno::ENOTCONN, exception),
+            Ending::Removed => (errno::ENOENT, None),
+        };
+        self.fail_requests(peer, &Extras { errno, exception, ..Extras::default() });
+        if std::mem::take(&mut self.standings[peer].admitted) {
+            self.admitted_peers -= 1;
+            self.report_peer(peer, NoticeKind::ConnectionReady, self.admitted_peers, 0);
+            self.forget_flow(peer);
+            match self.socket_type {
+                Pair => self.pair.partner = None,
+                Dealer => self.rotation.retain(|&member| member != peer),
+                Router | Stream => self.withdraw_route(peer),
+                Pub | XPub => self.forget_subscriber(peer),
+                Sub | XSub => {}
+            }
+            self.peer_gone(peer, errno == errno::ENOENT);
+        }
+        self.progress += 1;
+        self.standings[peer].ended = true;
+        self.sift(peer);
+    }
+
+    #[inline]
+    pub fn has_record(&self) -> bool {
+        !self.deliverable.is_empty()
+            || !self.subscriber.conflated.is_empty()
+            || self.subscriptions.has_event()
+    }
+
+    fn has_room(&self) -> bool {
+        let usable = |(peer, _)| self.standings.get(peer).is_some() && self.is_usable(peer);
+        match self.socket_type {
+            Sub => false,
+            XSub => true,
+            Pub | XPub => {
+                !self.links.options().nodrop
+                    || self.links.peers().all(|(_, peer)| !peer.is_blocked())
+            }
+            Pair if self.pair.partner.is_none() => self.has_early_room(0),
+            _ => self.links.peers().any(usable),
+        }
+    }
+}
+
+impl Work for State {
+    type Want = Want;
+
+    #[inline]
+    fn turn(&mut self, events: Option<&Events>, now: Time) {
+        if self.life != Life::Failed {
+            self.links.turn(events, now);
+            self.process_events();
+            self.expire_requests(now);
+        }
+    }
+
+    #[inline]
+    fn is_runnable(&self) -> bool {
+        self.links.is_runnable() && self.life != Life::Failed
+    }
+
+    #[inline]
+    fn offers(&self, want: Want) -> bool {
+        self.life != Life::Open
+            || match want {
+                Want::Record => self.has_record(),
+                Want::Completion => self.requests.has_completion(),
+                Want::Progress(seen) => self.progress != seen,
+            }
+    }
+
+    fn readiness(&self, asked: i16) -> i16 {
+        if self.life != Life::Open {
+            return ready::ERR;
+        }
+        let bit = |on: bool, bit: i16| if on { bit } else { 0 };
+        let writable = asked & ready::OUT != 0 && (self.requests.has_writable() || self.has_room());
+        bit(self.has_record(), ready::IN)
+            | bit(writable, ready::OUT)
+            | bit(self.requests.has_completion(), ready::COMPLETION)
+            | bit(self.routes.changed, ready::ROUTE)
+            | bit(self.links.attempts_changed, ready::CONNECT)
+            | bit(self.progress != self.relay_refused_at, ready::PROGRESS)
+    }
+
+    #[inline]
+    fn deadline(&self) -> Time {
+        match self.life {
+            Life::Failed => Time::NEVER,
+            _ => self.links.deadline().min(self.requests.deadline()).min(self.linger_until),
+        }
+    }
+
+    #[inline]
+    fn patience(&self) -> Patience {
+        match (self.links.options().busy_poll, self.links.has_lanes()) {
+            (false, _) => Patience::Sleep,
+            (true, true) => Patience::SpinThenSleep,
+            (true, false) => Patience::SpinOnBellThenSleep,
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Sending and requesting: find a peer with room, or say why there is none.
+
+use super::Socket;
+use super::call::Call;
+use super::state::State;
+use crate::error;
+use crate::error::Result;
+use crate::link::{DropCause, PeerId};
+use crate::message::{Head, Kind, MAX_PARTS, Message};
+use crate::options::SocketType::*;
+
+pub struct Submit {
+    pub wait: bool,
+    pub user_context: usize,
+    /// Set to the request's id, or after a refusal to the wait token.
+    pub id: u64,
+}
+
+/// A record on its way to a peer.
+pub struct Outgoing<'a> {
+    /// For ROUTER and STREAM; others choose for themselves.
+    pub target: Option<&'a [u8]>,
+    pub head: Head,
+    pub parts: &'a mut [Message],
+    /// The connect, or else the connection, that a waiting DEALER has settled on; 0 if none.
+    pub settled_on: u64,
+    /// The call has been waiting, so a target that it cannot find is one that will reconnect.
+    pub has_waited: bool,
+}
+
+/// Why a record cannot be admitted just now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    /// The queue is full, or the peer has paused.
+    NoRoom,
+    NoPeer,
+    /// Every peer that would do has weight 0.
+    Weightless,
+}
+
+pub enum Choice {
+    Peer(PeerId),
+    /// The pattern has dealt with the record itself.
+    Handled,
+    Blocked(Obstacle),
+}
+
+impl<'a> Outgoing<'a> {
+    #[inline]
+    pub fn new(kind: Kind, target: Option<&'a [u8]>, parts: &'a mut [Message]) -> Result<Self> {
+        Ok(Self { target, head: head_of(kind, parts)?, parts, settled_on: 0, has_waited: false })
+    }
+}
+
+#[inline]
+pub fn head_of(kind: Kind, parts: &[Message]) -> Result<Head> {
+    if parts.len() > MAX_PARTS {
+        return Err(error!(
+            EMSGSIZE,
+            "a record has at most {MAX_PARTS} parts, not {}",
+            parts.len()
+        ));
+    }
+    Ok(Head::of(kind, parts))
+}
+
+impl Socket {
+    #[inline(always)]
+    pub fn send(
+        self,
+        target: Option<&[u8]>,
+        parts: &mut [Message],
+        submit: &mut Submit,
+    ) -> Result<()> {
+        let mut call = self.enter_informed()?;
+        match (call.socket_type, target) {
+            (Pair | Dealer, None) | (Router, Some(_)) => {}
+            (Stream, Some(target)) => check_stream_send(target, parts)?,
+            (_, None) => return Err(call.unsupported("zlink_send")),
+            (_, Some(_)) => return Err(call.unsupported("zlink_send_rid")),
+        }
+        call.submit(&mut Outgoing::new(Kind::Data, target, parts)?, submit)
+    }
+
+    /// A `timeout_ms` of 0 stands for the socket's option.
+    #[inline]
+    pub fn request(
+        self,
+        target: Option<&[u8]>,
+        parts: &mut [Message],
+        timeout_ms: u32,
+        submit: &mut Submit,
+    ) -> Result<()> {
+        self.enter_informed()?.request(target, parts, timeout_ms, submit)
+    }
+}
+
+fn check_stream_send(target: &[u8], parts: &[Message]) -> Result<()> {
+    match (target.len(), parts.len()) {
+        (4, 1) => Ok(()),
+        (4, count) => Err(error!(ENOTSUP, "a STREAM socket sends one part at a time, not {count}")),
+        (len, _) => Err(error!(EINVAL, "a STREAM client's routing id has 4 bytes, not {len}")),
+    }
+}
+
+impl Call {
+    #[inline(always)]
+    pub(super) fn request(
+        &mut self,
+        target: Option<&[u8]>,
+        parts: &mut [Message],
+        timeout_ms: u32,
+        submit: &mut Submit,
+    ) -> Result<()> {
+        match (self.socket_type, target) {
+            (Dealer, None) | (Router, Some(_)) => {}
+            (Dealer, Some(_)) => return Err(error!(EINVAL, "a DEALER's request names no target")),
+            (Router, None) => return Err(error!(EFAULT, "a ROUTER's request needs a target")),
+            _ => return Err(self.unsupported("zlink_request")),
+        }
+        let mut record = Outgoing::new(Kind::Request, target, parts)?;
+        record.head.extras.timeout_ms = match timeout_ms {
+            0 => self.links.options().request_timeout_ms as u32,
+            _ => timeout_ms,
+        };
+        self.submit(&mut record, submit)
+    }
+
+    #[inline(always)]
+    fn submit(&mut self, record: &mut Outgoing<'_>, submit: &mut Submit) -> Result<()> {
+        let state = &mut **self;
+        state.links.counters.metrics.submits += 1;
+        match state.try_submit(record, submit) {
+            Ok(None) => Ok(()),
+            refused => self.submit_refused(record, submit, refused),
+        }
+    }
+}
+
+impl State {
+    /// One try. The parts are untouched unless it returns `Ok(None)`.
+    #[inline(always)]
+    pub(super) fn try_submit(
+        &mut self,
+        record: &mut Outgoing<'_>,
+        submit: &mut Submit,
+    ) -> Result<Option<Obstacle>> {
+        if record.head.kind == Kind::Request {
+            self.requests.check_slot()?;
+        }
+        let choice = match record.target {
+            Some(target) => self.choose_route(target, record, submit.wait)?,
+            None if self.socket_type == Dealer => self.choose_by_weight(record, submit.wait)?,
+            None => self.choose_partner(record)?,
+        };
+        match choice {
+            Choice::Peer(peer) if record.head.kind == Kind::Request => {
+                submit.id = self.push_request(peer, record, submit.user_context)?;
+            }
+            Choice::Peer(peer) => self.links.push(peer, &record.head, record.parts)?,
+            Choice::Handled => return Ok(None),
+            Choice::Blocked(obstacle) => return Ok(Some(obstacle)),
+        }
+        self.pace();
+        Ok(None)
+    }
+
+    /// Whether one particular peer takes the record now.
+    #[inline(always)]
+    pub(super) fn consider(&mut self, peer: PeerId, head: &Head) -> Result<Choice> {
+        self.links[peer].check_size(head)?;
+        let flow = &self.standings[peer].flow;
+        Ok(if flow.weight == 0 {
+            Choice::Blocked(Obstacle::Weightless)
+        } else if flow.paused || !self.links.has_room(peer, head.cost()) {
+            Choice::Blocked(Obstacle::NoRoom)
+        } else {
+            Choice::Peer(peer)
+        })
+    }
+
+    /// Whether, as far as anyone knows, the peer would take a record.
+    pub(super) fn is_usable(&self, peer: PeerId) -> bool {
+        let (standing, link) = (&self.standings[peer], &self.links[peer]);
+        let welcoming = standing.flow.weight > 0 && !standing.flow.paused;
+        standing.admitted && standing.heard && welcoming && link.is_live() && !link.is_blocked()
+    }
+
+    #[inline(always)]
+    pub(super) fn pace(&mut self) {
+        self.links.pace(|| !self.deliverable.is_empty() || self.requests.has_completion());
+    }
+
+    pub(super) fn drop_outgoing(&mut self, cause: DropCause) -> Choice {
+        self.links.counters.count_drops(cause, 1);
+        Choice::Handled
+    }
+}

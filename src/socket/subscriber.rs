@@ -1,0 +1,165 @@
+//! SUB and XSUB: the socket's own filters, and the publications that pass them.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use super::Socket;
+use super::conflated::Conflated;
+use super::filters::Filters;
+use super::receive::{Delivery, Slots};
+use super::state::State;
+use super::subscriptions::{FILTER_BYTES_MAX, change_as_data};
+use crate::error;
+use crate::error::Result;
+use crate::link::{DropCause, PeerId};
+use crate::message::{Kind, Message, PART_CHARGE};
+use crate::options::SocketType::{Sub, XSub};
+
+/// The one holder in a subscriber's own [`Filters`].
+const OURSELVES: usize = 0;
+
+#[derive(Default)]
+pub struct Subscriber {
+    /// How often each filter has been set.
+    counts: BTreeMap<Box<[u8]>, u64>,
+    matcher: Filters,
+    /// The last filter read by index, so that listing them all takes linear time.
+    cursor: Option<(usize, Box<[u8]>)>,
+    pub conflated: Conflated,
+}
+
+impl Subscriber {
+    pub fn len(&self) -> usize {
+        self.counts.len()
+    }
+}
+
+impl Socket {
+    pub fn subscribe(self, filter: &[u8]) -> Result<()> {
+        self.enter_informed()?.change_filter(true, filter)
+    }
+
+    pub fn unsubscribe(self, filter: &[u8]) -> Result<()> {
+        self.enter_informed()?.change_filter(false, filter)
+    }
+
+    /// The distinct filters are indexed in byte order.
+    pub fn subscription_at(self, index: usize) -> Result<Vec<u8>> {
+        let mut call = self.enter()?;
+        if !matches!(call.socket_type, Sub | XSub) {
+            return Err(call.unsupported("zlink_subscription_at"));
+        }
+        let Subscriber { counts, cursor, .. } = &mut call.subscriber;
+        let (from, skip) = match &*cursor {
+            Some((at, filter)) if *at <= index => (Bound::Included(&**filter), index - at),
+            _ => (Bound::Unbounded, index),
+        };
+        let found = counts.range::<[u8], _>((from, Bound::Unbounded)).nth(skip);
+        let (filter, _) =
+            found.ok_or_else(|| error!(ENOENT, "there are {} filters", counts.len()))?;
+        Ok(cursor.insert((index, filter.clone())).1.to_vec())
+    }
+}
+
+impl State {
+    pub(super) fn change_filter(&mut self, subscribe: bool, filter: &[u8]) -> Result<()> {
+        let (kind, change) = match (self.socket_type, subscribe) {
+            (Sub, true) => (Kind::Subscribe, Message::copy_of(filter)?),
+            (Sub, false) => (Kind::Cancel, Message::copy_of(filter)?),
+            (XSub, _) => (Kind::Data, change_as_data(subscribe, filter)?),
+            (other, _) => return Err(error!(EINVAL, "a {other} socket has no subscriptions")),
+        };
+        let Subscriber { counts, matcher, cursor, .. } = &mut self.subscriber;
+        *cursor = None;
+        match (counts.get_mut(filter), subscribe) {
+            (Some(count), true) => *count += 1,
+            (None, true) => {
+                if matcher.held_bytes(OURSELVES) + filter.len() + PART_CHARGE > FILTER_BYTES_MAX {
+                    return Err(error!(EMSGSIZE, "a socket's filters may not pass 64 MiB"));
+                }
+                counts.insert(filter.into(), 1);
+                matcher.insert(filter, OURSELVES);
+            }
+            (Some(1), false) => {
+                counts.remove(filter);
+                matcher.remove(filter, OURSELVES);
+                for peer in self.deliverable.clone() {
+                    self.sift_again(peer);
+                }
+            }
+            (Some(count), false) => {
+                *count -= 1;
+                return Ok(());
+            }
+            (None, false) => return Ok(()),
+        }
+        for peer in self.links.live_peers() {
+            self.push_own(peer, kind, &mut [change.clone()]);
+        }
+        self.links.pace(|| false);
+        Ok(())
+    }
+
+    pub(super) fn replay_filters(&mut self, peer: PeerId) -> bool {
+        let counts = std::mem::take(&mut self.subscriber.counts);
+        for filter in counts.keys().flat_map(|filter| Message::copy_of(filter)) {
+            self.push_own(peer, Kind::Subscribe, &mut [filter]);
+        }
+        self.subscriber.counts = counts;
+        true
+    }
+
+    /// Drops or conflates the peer's first publication. False if it is to be delivered as it is.
+    #[inline]
+    pub(super) fn screen_publication(&mut self, peer: PeerId) -> bool {
+        let (link, options) = (&self.links[peer], self.links.options());
+        let Some(topic) = link.inbox().front_part() else {
+            return self.discard(peer, DropCause::Unwanted);
+        };
+        let is_sub = self.socket_type == Sub;
+        if is_sub && self.subscriber.matcher.is_match(topic) == options.invert_matching {
+            return self.discard(peer, DropCause::Unwanted);
+        }
+        let conflates = is_sub && options.conflate || link.conflates;
+        if !conflates || !self.subscriber.conflated.has_room(topic, link.receive_limit()) {
+            return false;
+        }
+        let mut record = Vec::new();
+        self.links.pop(peer, |_, part| record.push(part));
+        let replaced = self.subscriber.conflated.push(record);
+        self.links.counters.count_drops(DropCause::Conflated, replaced.into());
+        true
+    }
+
+    #[inline]
+    pub(super) fn take_publication(
+        &mut self,
+        buffer: &mut [u8],
+        parts: &mut (impl Slots + ?Sized),
+        out: &mut Delivery,
+    ) -> Result<bool> {
+        if !self.subscriber.conflated.is_empty() {
+            self.links.read_letters();
+            self.process_events();
+        }
+        let room = parts.room();
+        let after_topic = |index, part| _ = (index > 0).then(|| parts.put(index - 1, part));
+        if let Some(record) = self.subscriber.conflated.front() {
+            out.fit_topic(&record[0], buffer, record.len() - 1, room)?;
+            let mut take = after_topic;
+            let record = self.subscriber.conflated.pop().into_iter().flatten();
+            record.enumerate().for_each(|(index, part)| take(index, part));
+        } else {
+            let Some((peer, head)) = self.next_record() else { return Ok(false) };
+            let count = head.parts as usize - 1;
+            let topic = self.links[peer].inbox().front_part().map_or(&[][..], |topic| topic);
+            out.fit_topic(topic, buffer, count, room)?;
+            self.links.pop(peer, after_topic);
+            self.pass_turn(peer);
+        }
+        if out.parts == 0 {
+            return Err(error!(EPROTO, "a publication had a topic and no part"));
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,84 @@
+//! A socket as a poller sees it. A poller never sleeps with the lease: it waits on the socket's
+//! poll descriptor, and takes a turn when that is readable.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use super::Socket;
+use crate::error;
+use crate::error::Result;
+use crate::options::SocketType::*;
+use crate::runtime::{Attendance, Seat, Watch, Work, ready};
+use crate::sys::Time;
+
+/// One look by a poller.
+pub struct Visit<'a> {
+    pub watch: Watch<'a>,
+    pub mask: i16,
+    pub now: Time,
+    /// The socket's poll descriptor was readable.
+    pub signalled: bool,
+    pub keeper: Keeper<'a>,
+}
+
+/// Whose attendance keeps the reactor away from the socket.
+pub enum Keeper<'a> {
+    /// The socket's own: the next wait may well be on other sockets.
+    Socket,
+    /// A poller that comes often enough.
+    Poller(&'a Arc<Attendance>),
+    Nobody,
+}
+
+impl Socket {
+    /// Adds or changes a watch, and returns the descriptor to wait on.
+    pub fn watch(self, watch: Watch<'_>, mask: i16) -> Result<RawFd> {
+        let mut call = self.lock()?;
+        let (station, state) = call.split();
+        let refused = match state.socket_type {
+            Router => 0,
+            Stream => ready::ROUTE | ready::CONNECT,
+            _ => ready::ROUTE,
+        };
+        if mask & ready::COMPLETION != 0 && matches!(state.socket_type, Pub | Sub | XPub | XSub) {
+            return Err(error!(EINVAL, "a {} socket has no completions", state.socket_type));
+        }
+        if mask & (refused | ready::PRI) != 0 {
+            return Err(state.unsupported("that poll event"));
+        }
+        station.watchers.set(watch, mask)?;
+        station.cover();
+        Ok(station.fd())
+    }
+
+    /// `kept` says that the poller's own attendance may be what keeps the reactor away.
+    /// `leave` is given the descriptor while it is sure to be open.
+    pub fn unwatch(self, watch: Watch<'_>, kept: bool, leave: impl FnOnce(RawFd)) {
+        if let Ok(mut call) = self.lock() {
+            let station = &mut call.core().station;
+            station.watchers.remove(watch);
+            leave(station.fd());
+            if kept { station.hand_back() } else { station.cover() }
+        }
+    }
+
+    /// The events in the visit's mask that hold now, and whether the socket wants waiters to poll
+    /// before they sleep. It fails once the socket is unusable.
+    pub fn inspect(self, visit: &Visit<'_>) -> Result<(i16, bool)> {
+        let mut call = self.enter()?;
+        let (station, state) = call.split();
+        state.links.before_waiting();
+        match visit.signalled {
+            true => station.visit_for(state, visit.now),
+            false => state.links.read_letters(),
+        }
+        state.process_events();
+        match visit.keeper {
+            Keeper::Socket => station.attend(visit.now),
+            Keeper::Poller(attendance) => station.keep(attendance),
+            Keeper::Nobody => {}
+        }
+        let events = station.watchers.inspect(visit.watch, state.readiness(visit.mask));
+        Ok((events, state.links.options().busy_poll))
+    }
+}
