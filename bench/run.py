@@ -10,7 +10,7 @@ examples:
   make bench ARGS='--rows one-way --peers zlink,libzmq'  one row, in three seconds
   make bench ARGS='--rows "sweep-*" --chart sizes.svg'
   make bench ARGS='--rows in-flight --peers zlink --seconds 5 --commands'    for a profiler
-  cmake --build build --target bench-omq                 adds omq to later runs
+  cmake --build build/release --target bench-omq         adds omq to later runs
 """
 
 import argparse

@@ -1,6 +1,8 @@
 //! The Rust core of libzlink. `docs/architecture.md` explains the layers; each imports only
 //! those listed after it.
 
+mod ffi;
+
 pub mod poller;
 
 pub mod context;

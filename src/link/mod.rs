@@ -22,6 +22,7 @@ mod usage;
 pub use attempt::{Attempt, AttemptState, DisconnectReason, Failure, FailureKind, FailureStage};
 pub use binding::Prepared;
 pub use commons::{Commons, Ledger};
+pub use limits::manual as manual_limits;
 pub use notice::{Notice, NoticeKind};
 pub use pacing::{gathered_elsewhere, take_gathered};
 pub use peer::{Peer, PeerId};

@@ -70,6 +70,13 @@ pub struct Metrics {
     pub blocked_submits: u64,
 }
 
+impl Metrics {
+    /// Blocked submits in a million, rounded down.
+    pub fn blocked_ppm(&self) -> u32 {
+        (u128::from(self.blocked_submits) * 1_000_000 / u128::from(self.submits.max(1))) as u32
+    }
+}
+
 impl Counters {
     #[inline]
     pub fn count_drops(&mut self, cause: DropCause, records: usize) {

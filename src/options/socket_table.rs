@@ -118,7 +118,7 @@ option_table! {
         BusyPoll { Common BUSY_POLL = 0x3800 } busy_poll: bool = true;
         /// The origins of other sites whose pages may open a WebSocket here, with commas or
         /// spaces between them; * is all.
-        WsOrigins { Common WS_ORIGINS = 0x3810 } ws_origins: String, max 4096;
+        WsOrigins { Common WS_ORIGINS = 0x3801 } ws_origins: String, max 4096;
 
         /// The Bolt version of the calls that later connections make: a zlink_bolt_version_t.
         BoltVersion { Common BOLT_VERSION = 0x3810 } bolt_version: i32 = 1, min 1, max 3;

@@ -67,7 +67,8 @@ macro_rules! option_table {
                 }
             }
 
-            fn numbered(family: Family, number: u32) -> Result<Self> {
+            /// The option that `number` names in the C functions of `family`.
+            pub fn numbered(family: Family, number: u32) -> Result<Self> {
                 let mut all = Self::ALL.iter().copied();
                 all.find(|opt| opt.row().is_named(family, number)).ok_or_else(|| {
                     error!(EINVAL, "{number:#x} is not a value of {}", family.c_type())

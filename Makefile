@@ -1,0 +1,59 @@
+# Shortcuts for working on libzlink. To install it, use CMake: see README.md.
+
+JOBS ?= $(shell nproc)
+TOOLS := $(CURDIR)/build/tools
+export PATH := $(PATH):$(TOOLS)/cmake/data/bin:$(TOOLS)/pkgconf/.bin
+MAKEFLAGS += --no-print-directory
+
+# $(call fetch,PROGRAM,PACKAGE) installs a Python package into TOOLS if PROGRAM is missing.
+fetch = command -v $(1) > /dev/null || command -v $(2) > /dev/null || \
+	python3 -m pip install --quiet --target '$(TOOLS)' $(2)
+
+# $(call build,FOLDER,OPTIONS,TARGETS) builds in build/FOLDER. All folders share cargo's ./target.
+build = cmake -S . -B build/$(1) --log-level=WARNING -DZLINK_CARGO_TARGET_DIR='$(CURDIR)/target' $(2) \
+	&& cmake --build build/$(1) --parallel $(JOBS) --target $(3) -- --quiet
+
+# Where the build script has left the header.
+fresh_header = "$$(cargo check --locked --lib --message-format=json-render-diagnostics \
+	| sed -n 's|.*"out_dir":"\([^"]*/libzlink-[0-9a-f]*/out\)".*|\1|p')/zlink.h"
+
+.PHONY: library demo test memcheck bench bench-programs lint header tools
+
+library: tools
+	$(call build,release,,all)
+
+demo: tools
+	$(call build,release,,example-server example-client)
+	examples/demo.sh build/release/examples
+
+# ONLY=regex picks among the C tests.
+test: tools
+	cargo test --locked
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,all)
+	cd build/debug && ctest --parallel $(JOBS) --output-on-failure -R '$(or $(ONLY),.)'
+
+memcheck: tools
+	$(call build,memcheck,-DZLINK_BUILD_TESTS=ON -DZLINK_TEST_VALGRIND=ON,all)
+	cd build/memcheck && ctest --parallel $(JOBS) --output-on-failure -R '$(or $(ONLY),.)' -E ^packaging
+
+# ARGS goes to bench/run.py: try ARGS=--help.
+bench: bench-programs
+	python3 bench/run.py --build build/release $(ARGS)
+
+bench-programs: tools
+	$(call build,release,-DZLINK_BUILD_BENCH=ON,bench-programs)
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	diff include/zlink.h $(fresh_header) || { echo 'include/zlink.h is stale: run make header'; exit 1; }
+	ruff check .
+	ruff format --check .
+	git ls-files -z '*.py' ':!:*test*' | xargs -0r mypy --strict
+
+header:
+	cp $(fresh_header) include/zlink.h
+
+tools:
+	@$(call fetch,cmake,cmake)
+	@$(call fetch,pkg-config,pkgconf)

@@ -1,0 +1,28 @@
+# Installs the libraries, the header and their descriptions. No installed file names the prefix,
+# so an installation can be moved.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+install(DIRECTORY ${zlink_INCLUDE_DIR}/ TYPE INCLUDE)
+install(PROGRAMS ${zlink_LIBRARY} TYPE LIB)
+install(FILES ${PROJECT_BINARY_DIR}/lib/libzlink.so ${zlink_STATIC_LIBRARY} TYPE LIB)
+
+file(RELATIVE_PATH pc_to_includedir
+  ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(JOIN zlink_SYSTEM_LIBRARIES " -l" pc_system_libraries)
+foreach(module zlink libzlink)
+  configure_file(zlink.pc.in ${module}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${module}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/zlink)
+configure_package_config_file(cmake/zlinkConfig.cmake.in zlinkConfig.cmake
+  INSTALL_DESTINATION ${package_dir}
+  PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_LIBDIR)
+write_basic_package_version_file(zlinkConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES
+  ${PROJECT_BINARY_DIR}/zlinkConfig.cmake
+  ${PROJECT_BINARY_DIR}/zlinkConfigVersion.cmake
+  cmake/zlinkTargets.cmake
+  DESTINATION ${package_dir})

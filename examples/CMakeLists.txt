@@ -1,0 +1,6 @@
+foreach(name server client)
+  add_executable(example-${name} ${name}.c)
+  set_target_properties(example-${name} PROPERTIES OUTPUT_NAME ${name} C_STANDARD 99)
+  target_compile_options(example-${name} PRIVATE -Wall -Wextra -Werror -pedantic)
+  target_link_libraries(example-${name} PRIVATE zlink::zlink)
+endforeach()

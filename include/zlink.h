@@ -1,0 +1,1587 @@
+// libzlink: brokerless messaging and RPC. Generated from src/ffi/ by `make header`; do not edit.
+//
+// Failures   A call that fails returns a result other than OK (or NULL, or -1) and sets errno;
+//            zlink_last_error() names the cause. Every `error_out` is optional.
+// Records    A record is one or more parts, each a zlink_msg_t. It arrives whole or not at all.
+// Ownership  Every send takes all of its parts, whatever the result, and leaves them valid and
+//            empty. To try again, keep a zlink_msg_copy. Received parts are the caller's to close.
+// Threads    Any number of threads may send on a socket and configure it. One at a time may
+//            receive its records, and one its completions.
+// Handles    A closed or mistaken handle gives INVALID_HANDLE.
+
+#ifndef ZLINK_H
+#define ZLINK_H
+
+#include <errno.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+// The API level.
+#define ZLINK_VERSION_MAJOR 1
+#define ZLINK_VERSION_MINOR 26
+#define ZLINK_VERSION_PATCH 0
+#define ZLINK_MAKE_VERSION(major, minor, patch) ((major) * 10000 + (minor) * 100 + (patch))
+#define ZLINK_VERSION \
+  ZLINK_MAKE_VERSION(ZLINK_VERSION_MAJOR, ZLINK_VERSION_MINOR, ZLINK_VERSION_PATCH)
+
+#define ZLINK_HAVE_POLLER 1
+// This header has libzlink's additions to that API level. zlink_has() asks the loaded library.
+#define ZLINK_HAVE_EXTENSIONS 1
+
+// The library's own errno values.
+#define ZLINK_HAUSNUMERO 156384712
+#define EFSM (ZLINK_HAUSNUMERO + 51)
+#define ENOCOMPATPROTO (ZLINK_HAUSNUMERO + 52)
+#define ETERM (ZLINK_HAUSNUMERO + 53)
+#define EMTHREAD (ZLINK_HAUSNUMERO + 54)
+
+// Defaults of options.
+#define ZLINK_IO_THREADS_DFLT 4
+#define ZLINK_MAX_SOCKETS_DFLT 4095
+#define ZLINK_THREAD_PRIORITY_DFLT (-1)
+#define ZLINK_THREAD_SCHED_POLICY_DFLT (-1)
+#define ZLINK_CTX_AUTO_HWM_ENABLE_DFLT 1
+#define ZLINK_CTX_AUTO_HWM_RECALC_DEBOUNCE_MS_DFLT 3000
+#define ZLINK_CTX_AUTO_HWM_PROFILE_DFLT ((zlink_auto_hwm_profile_t) 2)
+#define ZLINK_CTX_AUTO_HWM_MEMORY_LIMIT_BYTES_DFLT ((uint64_t) 0)
+#define ZLINK_CTX_AUTO_HWM_CORE_BUDGET_BYTES_DFLT ((uint64_t) 0)
+#define ZLINK_HWM_BYTES_DFLT ((uint64_t) 4096000)
+
+// Declared for source compatibility. No function takes them.
+#define ZLINK_NULL 0
+#define ZLINK_PLAIN 1
+
+// One part of a record. Initialise it before use, and close it once for each time.
+typedef struct zlink_msg_t {
+  unsigned char _[64] __attribute__((aligned(sizeof(void *))));
+} zlink_msg_t;
+
+// Gives back a buffer that was lent to zlink_msg_init_data.
+typedef void(zlink_free_fn)(void *data, void *hint);
+
+// The body of a thread.
+typedef void(zlink_thread_fn)(void *arg);
+
+// Context options.
+typedef enum zlink_ctx_option_t {
+  // Stored, with no effect: a context has one background thread.
+  ZLINK_IO_THREADS = 1, // int, 0 or more, default 4
+  // Most sockets open at once. Set it before the first socket.
+  ZLINK_MAX_SOCKETS = 2, // int, 1 to 65535, default 4095
+  // The highest ZLINK_MAX_SOCKETS allowed.
+  ZLINK_SOCKET_LIMIT = 3, // int, read-only
+  // Scheduling policy of the background thread. Set it before the first socket.
+  ZLINK_THREAD_SCHED_POLICY = 4, // int, 0 or more, default -1
+  // The size of zlink_msg_t.
+  ZLINK_MSG_T_SIZE = 6, // int, read-only
+  // Text that starts the background thread's name. Set it before the first socket.
+  ZLINK_THREAD_NAME_PREFIX = 9, // bytes, up to 16 bytes, empty by default
+  // When off, later sockets start with ZLINK_OPT_LINGER 0.
+  ZLINK_CTX_OPT_BLOCKY = 10, // bool, default 1
+  // Size the queues of sockets that set no limit of their own from a memory budget.
+  ZLINK_CTX_OPT_AUTO_HWM_ENABLE = 12, // bool, default 1
+  // Milliseconds from a change of options or connections to the next plan of queue limits.
+  ZLINK_CTX_OPT_AUTO_HWM_RECALC_DEBOUNCE_MS = 14, // int, 0 or more, default 3000
+  // How generous automatic queue limits are: a zlink_auto_hwm_profile_t.
+  ZLINK_CTX_OPT_AUTO_HWM_PROFILE = 17, // int, 0 to 3, default 2
+  // The memory that the budget is a share of; 0 detects it.
+  ZLINK_CTX_OPT_AUTO_HWM_MEMORY_LIMIT_BYTES = 19, // uint64_t, default 0
+  // The budget for all queues together; 0 derives it from the profile.
+  ZLINK_CTX_OPT_AUTO_HWM_CORE_BUDGET_BYTES = 21, // uint64_t, default 0
+  // Scheduling priority of the background thread. Set it before the first socket.
+  ZLINK_THREAD_PRIORITY = 22, // int, 0 or more, default -1
+  // Adds a CPU to those that the background thread runs on. Set it before the first socket.
+  ZLINK_THREAD_AFFINITY_CPU_ADD = 7, // int, 0 or more, write-only
+  // Takes back a CPU that was added.
+  ZLINK_THREAD_AFFINITY_CPU_REMOVE = 8, // int, 0 or more, write-only
+} zlink_ctx_option_t;
+
+// Common options.
+typedef enum zlink_option_t {
+  // Bytes that may queue toward one peer; 0 is no limit. Automatic until set.
+  ZLINK_OPT_SNDHWM = 0x300F, // uint64_t, default 4096000
+  // Bytes that may queue from one peer; 0 is no limit. Automatic until set.
+  ZLINK_OPT_RCVHWM = 0x3010, // uint64_t, default 4096000
+  // Milliseconds that a blocking receive waits; -1 is for ever.
+  ZLINK_OPT_RCVTIMEO = 0x3012, // int, -1 or more, default 1000
+  // Milliseconds that a blocking send waits; -1 is for ever.
+  ZLINK_OPT_SNDTIMEO = 0x3013, // int, -1 or more, default 1000
+  // Largest record that a peer may send, in bytes; 0 or less is no limit.
+  ZLINK_OPT_MAXMSGSIZE = 0x300E, // int64_t, default 268435456
+  // Kernel send buffer in bytes; -1 lets the system choose.
+  ZLINK_OPT_SNDBUF = 0x3005, // int, -1 or more, default -1
+  // Kernel receive buffer in bytes; -1 lets the system choose.
+  ZLINK_OPT_RCVBUF = 0x3006, // int, -1 or more, default -1
+  // What a ROUTER does with a second peer of one name: a zlink_rid_duplicate_policy_t.
+  ZLINK_OPT_RID_DUPLICATE_POLICY = 0x3033, // int, 0 to 1, default 0
+  // Send properties in the handshake. DEALER and ROUTER always do.
+  ZLINK_OPT_ZMP_METADATA = 0x3030, // bool, default 0
+  // The only network interface that later binds and connects use.
+  ZLINK_OPT_BINDTODEVICE = 0x3027, // string, up to 15 bytes, empty by default
+  // On PUB and SUB, queue only the newest record of each topic. A DEALER refuses it.
+  ZLINK_OPT_CONFLATE = 0x301B, // bool, default 0
+  // Whether a blocking send retries when it finds no peer: a zlink_submit_retry_mode_t.
+  ZLINK_OPT_SUBMIT_RETRY_MODE = 0x3037, // int, 0 to 1, default 0
+  // Milliseconds allowed for those retries; 0 is no retry.
+  ZLINK_OPT_SUBMIT_RETRY_TIMEOUT = 0x3038, // int, 0 or more, default 0
+  // How many tries may follow the first.
+  ZLINK_OPT_SUBMIT_RETRY_ATTEMPTS = 0x3039, // int, 0 to 16, default 0
+  // Stored, with no effect.
+  ZLINK_OPT_PENDING_MAX_MSGS = 0x303A, // uint64_t, default 0
+  // Stored, with no effect.
+  ZLINK_OPT_PENDING_MAX_BYTES = 0x303B, // uint64_t, default 0
+  // Milliseconds that unsent records outlive zlink_close; -1 is for ever.
+  // Starts at 0 on SUB and XSUB, and when ZLINK_CTX_OPT_BLOCKY is off.
+  ZLINK_OPT_LINGER = 0x300A, // int, -1 or more, default -1
+  // Milliseconds before a redial, plus up to as many at random; 0 or -1 never redials.
+  ZLINK_OPT_RECONNECT_IVL = 0x300B, // int, -1 or more, default 100
+  // If positive, the pause before a redial doubles up to this many milliseconds.
+  ZLINK_OPT_RECONNECT_IVL_MAX = 0x300D, // int, 0 or more, default 0
+  // Milliseconds allowed for one dial; 0 leaves it to the system.
+  ZLINK_OPT_CONNECT_TIMEOUT = 0x3024, // int, 0 or more, default 0
+  // Milliseconds allowed for a handshake; 0 is no limit.
+  ZLINK_OPT_HANDSHAKE_IVL = 0x301D, // int, 0 or more, default 30000
+  // Length of the listen queue. Starts at 65536 on STREAM.
+  ZLINK_OPT_BACKLOG = 0x300C, // int, 0 or more, default 100
+  // Queue records only toward peers that are connected.
+  ZLINK_OPT_IMMEDIATE = 0x3019, // bool, default 0
+  // Use IPv6 addresses too.
+  ZLINK_OPT_IPV6 = 0x301A, // bool, default 0
+  // The IP type-of-service field.
+  ZLINK_OPT_TOS = 0x301C, // int, 0 or more, default 0
+  // Stored, with no effect: a context has one background thread.
+  ZLINK_OPT_AFFINITY = 0x3001, // uint64_t, default 0
+  // 1 turns Nagle's algorithm off, 0 turns it on, -1 leaves it alone.
+  ZLINK_OPT_TCP_NODELAY = 0x3031, // int, -1 to 1, default 1
+  // TCP keep-alive: 0 is off; 1 and -1 are on.
+  ZLINK_OPT_TCP_KEEPALIVE = 0x3015, // int, -1 to 1, default -1
+  // Unanswered keep-alive probes that end a connection; -1 is 3.
+  ZLINK_OPT_TCP_KEEPALIVE_CNT = 0x3016, // int, -1 or more, default -1
+  // Idle seconds before the first keep-alive probe; -1 is 30.
+  ZLINK_OPT_TCP_KEEPALIVE_IDLE = 0x3017, // int, -1 or more, default -1
+  // Seconds between keep-alive probes; -1 is 10.
+  ZLINK_OPT_TCP_KEEPALIVE_INTVL = 0x3018, // int, -1 or more, default -1
+  // Milliseconds that sent data may stay unacknowledged; 0 leaves it to the system.
+  ZLINK_OPT_TCP_MAXRT = 0x3025, // int, 0 or more, default 0
+  // Deliver the records that match no filter. Set it on both PUB and SUB.
+  ZLINK_OPT_INVERT_MATCHING = 0x3020, // bool, default 0
+  // Stored, with no effect: there is no multicast transport.
+  ZLINK_OPT_RATE = 0x3003, // int, 1 or more, default 100
+  // Stored, with no effect.
+  ZLINK_OPT_RECOVERY_IVL = 0x3004, // int, 0 or more, default 10000
+  // Stored, with no effect.
+  ZLINK_OPT_MULTICAST_HOPS = 0x3011, // int, 1 or more, default 1
+  // Stored, with no effect.
+  ZLINK_OPT_MULTICAST_MAXTPDU = 0x3026, // int, 1 or more, default 1500
+  // Path of this socket's PEM certificate chain.
+  ZLINK_OPT_TLS_CERT = 0x3028, // string, up to 256 bytes, empty by default
+  // Path of this socket's PEM private key.
+  ZLINK_OPT_TLS_KEY = 0x3029, // string, up to 256 bytes, empty by default
+  // Path of the PEM certificates that peers are checked against.
+  ZLINK_OPT_TLS_CA = 0x302A, // string, up to 256 bytes, empty by default
+  // Check the peer's certificate.
+  ZLINK_OPT_TLS_VERIFY = 0x302B, // bool, default 1
+  // Accept only clients with a certificate signed by ZLINK_OPT_TLS_CA.
+  ZLINK_OPT_TLS_REQUIRE_CLIENT_CERT = 0x302C, // bool, default 0
+  // The name that the server's certificate must carry; empty is the endpoint's host.
+  ZLINK_OPT_TLS_HOSTNAME = 0x302D, // string, up to 256 bytes, empty by default
+  // A client also trusts the system's root certificates.
+  ZLINK_OPT_TLS_TRUST_SYSTEM = 0x302E, // bool, default 1
+  // The password of an encrypted ZLINK_OPT_TLS_KEY.
+  ZLINK_OPT_TLS_PASSWORD = 0x302F, // string, up to 256 bytes, empty by default
+  // Poll for some microseconds before sleeping, which shortens round trips.
+  ZLINK_OPT_BUSY_POLL = 0x3800, // bool, default 1
+  // The origins of other sites whose pages may open a WebSocket here, with commas or
+  // spaces between them; * is all.
+  ZLINK_OPT_WS_ORIGINS = 0x3801, // string, up to 4096 bytes, empty by default
+  // The Bolt version of the calls that later connections make: a zlink_bolt_version_t.
+  ZLINK_OPT_BOLT_VERSION = 0x3810, // int, 1 to 3, default 1
+  // Whether those calls ask for a CRC: 1 yes, 0 no, -1 in version 2.2 only.
+  ZLINK_OPT_BOLT_CRC = 0x3811, // int, -1 to 1, default -1
+  // The label on their content, such as a zlink_bolt_codec_t.
+  ZLINK_OPT_BOLT_CODEC = 0x3812, // int, 0 to 255, default 1
+  // Quiet milliseconds before a dialled Bolt connection sends a heartbeat; 0 sends none.
+  ZLINK_OPT_BOLT_HEARTBEAT_IVL = 0x3813, // int, 0 or more, default 15000
+  // Milliseconds that a Bolt peer has to answer a heartbeat.
+  ZLINK_OPT_BOLT_HEARTBEAT_TIMEOUT = 0x3814, // int, 1 or more, default 1000
+  // Unanswered heartbeats in a row that end a Bolt connection.
+  ZLINK_OPT_BOLT_HEARTBEAT_MISSES = 0x3815, // int, 1 or more, default 3
+  // Idle milliseconds that end an accepted Bolt connection; 0 is no limit.
+  ZLINK_OPT_BOLT_IDLE_TIMEOUT = 0x3816, // int, 0 or more, default 90000
+  // The HBase service that a client calls.
+  ZLINK_OPT_HBASE_SERVICE = 0x3820, // string, 1 to 255 bytes, default "ClientService"
+  // The user that an HBase client claims to be.
+  ZLINK_OPT_HBASE_USER = 0x3821, // string, 1 to 255 bytes, default "zlink"
+  // The layout of an HBase client's cell blocks: a zlink_hbase_codec_t.
+  ZLINK_OPT_HBASE_CODEC = 0x3822, // int, 0 to 3, default 1
+  // How an HBase client's cell blocks travel: a zlink_hbase_compressor_t.
+  ZLINK_OPT_HBASE_COMPRESSOR = 0x3823, // int, 0 to 6, default 0
+  // The priority of an HBase client's calls: 0 is normal and 200 is high.
+  ZLINK_OPT_HBASE_PRIORITY = 0x3824, // int, 0 or more, default 0
+  // The HBase release that a client asks to be treated as; empty names none.
+  ZLINK_OPT_HBASE_CLIENT_VERSION = 0x3825, // string, up to 255 bytes, default "2.6.0"
+  // The services that an HBase server accepts, with commas between them.
+  ZLINK_OPT_HBASE_SERVICES = 0x3826, // string, 1 to 511 bytes, default "ClientService"
+  // What an HBase server tells a client that asks for the cluster's id.
+  ZLINK_OPT_HBASE_CLUSTER_ID = 0x3827, // string, 1 to 255 bytes, default "zlink"
+  // The socket's zlink_socket_type_t.
+  ZLINK_OPT_TYPE = 0x3009, // int, read-only
+  // ZLINK_POLLIN and ZLINK_POLLOUT as they stand now.
+  ZLINK_OPT_EVENTS = 0x3008, // int, read-only
+  // A descriptor for an event loop: readable exactly while a record or completion waits.
+  ZLINK_OPT_FD = 0x3007, // int, read-only
+  // The endpoint last bound or connected, with wildcards filled in.
+  ZLINK_OPT_LAST_ENDPOINT = 0x3014, // string, read-only
+} zlink_option_t;
+
+// Router options.
+typedef enum zlink_router_option_t {
+  // A send to an unknown routing id fails; when off, the record is dropped.
+  ZLINK_ROUTER_OPT_MANDATORY = 0x3101, // bool, default 1
+  // Open each connection with one empty record, which shows a ROUTER who is there.
+  ZLINK_ROUTER_OPT_PROBE = 0x3103, // bool, default 0
+  // The routing id by which this ROUTER knows the peer of its next zlink_connect.
+  ZLINK_ROUTER_OPT_CONNECT_ROUTING_ID = 0x3104, // bytes, 1 to 255 bytes, write-only
+  // Milliseconds allowed for a request whose own timeout is 0.
+  ZLINK_ROUTER_OPT_REQUEST_TIMEOUT_MS = 0x3105, // int, 0 or more, default 5000
+  // The share of their records that peers should send here; 0 asks for none.
+  ZLINK_ROUTER_OPT_WEIGHT = 0x3106, // int, 0 to 10000, default 100
+} zlink_router_option_t;
+
+// Dealer options.
+typedef enum zlink_dealer_option_t {
+  // Open each connection with one empty record, which shows a ROUTER who is there.
+  ZLINK_DEALER_OPT_PROBE = 0x3201, // bool, default 0
+  // Milliseconds allowed for a request whose own timeout is 0.
+  ZLINK_DEALER_OPT_REQUEST_TIMEOUT_MS = 0x3202, // int, 0 or more, default 5000
+  // The share of their records that peers should send here; 0 asks for none.
+  ZLINK_DEALER_OPT_WEIGHT = 0x3203, // int, 0 to 10000, default 100
+} zlink_dealer_option_t;
+
+// Pub options.
+typedef enum zlink_pub_option_t {
+  // XPUB reports every subscribe, not only a filter's first. Turns VERBOSER off.
+  ZLINK_PUB_OPT_VERBOSE = 0x3301, // bool, default 0
+  // XPUB reports every subscribe and every unsubscribe. Sets VERBOSE to the same value.
+  ZLINK_PUB_OPT_VERBOSER = 0x3302, // bool, default 0
+  // Subscriptions take effect only when the program approves them.
+  ZLINK_PUB_OPT_MANUAL = 0x3303, // bool, default 0
+  // As MANUAL, and the next publish goes only to the peer of the last event received.
+  ZLINK_PUB_OPT_MANUAL_LAST_VALUE = 0x3304, // bool, default 0
+  // A full subscriber makes a publish wait or fail, so that no record is dropped.
+  ZLINK_PUB_OPT_NODROP = 0x3305, // bool, default 0
+  // Sent to each new subscriber, unless empty.
+  ZLINK_PUB_OPT_WELCOME_MSG = 0x3306, // bytes, empty by default
+  // The number of distinct filters.
+  ZLINK_PUB_OPT_TOPICS_COUNT = 0x3307, // int, read-only
+  // In manual mode, gives this filter to the peer of the last event received.
+  ZLINK_PUB_OPT_APPROVE_SUBSCRIBE = 0x3308, // bytes, write-only
+  // In manual mode, takes this filter from the peer of the last event received.
+  ZLINK_PUB_OPT_REJECT_SUBSCRIBE = 0x3309, // bytes, write-only
+} zlink_pub_option_t;
+
+// Stream options.
+typedef enum zlink_stream_option_t {
+  // In raw mode, report each connect and disconnect as an empty record. Set before bind.
+  ZLINK_STREAM_OPT_NOTIFY = 0x3501, // bool, default 0
+  // How input is cut into records: a zlink_stream_recv_mode_t. Must be set before bind.
+  ZLINK_STREAM_OPT_RECV_MODE = 0x3502, // int, 1 to 2, default 0
+} zlink_stream_option_t;
+
+// Sub options.
+typedef enum zlink_sub_option_t {
+  // The number of distinct filters.
+  ZLINK_SUB_OPT_TOPICS_COUNT = 0x3400, // int, read-only
+} zlink_sub_option_t;
+
+#define ZLINK_AUTO_HWM_BUDGET_SNAPSHOT_ABI_V1 1
+
+// Automatic limits are on.
+#define ZLINK_AUTO_HWM_BUDGET_FLAG_PLANNING_ACTIVE 1
+
+// The least limits of all queues exceed the budget.
+#define ZLINK_AUTO_HWM_BUDGET_FLAG_INSUFFICIENT 2
+
+// No queue is unlimited, so the totals are bounds.
+#define ZLINK_AUTO_HWM_BUDGET_FLAG_AGGREGATE_HWM_VALID 4
+
+// A total stopped at UINT64_MAX.
+#define ZLINK_AUTO_HWM_BUDGET_FLAG_AGGREGATE_OVERFLOW 8
+
+// The CONNECTION_READY event is for a peer that became usable.
+#define ZLINK_MONITOR_EVENT_FLAG_CONNECTION_READY_EDGE 1
+
+// After this resume, nothing else blocks sending to the peer.
+#define ZLINK_MONITOR_EVENT_FLAG_SEND_FLOW_WRITABLE 2
+
+#define ZLINK_MONITOR_EVENT_FLAG_FLOW_STATE_STALE_EPOCH 8
+
+#define ZLINK_MONITOR_STATUS_ABI_VERSION 4
+
+// The result of closing or destroying something.
+typedef enum zlink_close_result_t {
+  ZLINK_CLOSE_OK = 0,
+  ZLINK_CLOSE_BUSY = 401,
+  ZLINK_CLOSE_SHUTDOWN = 402,
+  ZLINK_CLOSE_INVALID_HANDLE = 403,
+  ZLINK_CLOSE_INTERNAL_ERROR = 404,
+} zlink_close_result_t;
+
+// The result of every other call that can fail.
+typedef enum zlink_config_result_t {
+  ZLINK_CONFIG_OK = 0,
+  ZLINK_CONFIG_INVALID_HANDLE = 701,
+  ZLINK_CONFIG_INVALID_ARGUMENT = 702,
+  ZLINK_CONFIG_NOT_SUPPORTED = 703,
+  // Also ETERM and ENOMEM.
+  ZLINK_CONFIG_INTERNAL_ERROR = 704,
+  ZLINK_CONFIG_INVALID_STATE = 705,
+  ZLINK_CONFIG_NOT_FOUND = 706,
+  ZLINK_CONFIG_CONFLICT = 707,
+  ZLINK_CONFIG_BUFFER_TOO_SMALL = 708,
+  // Another thread is using the object.
+  ZLINK_CONFIG_BUSY = 709,
+} zlink_config_result_t;
+
+// A socket's messaging pattern.
+typedef enum zlink_socket_type_t {
+  // Reserved; it cannot be created.
+  ZLINK_SOCKET_ANY = 0,
+  // Talks to one other PAIR.
+  ZLINK_SOCKET_PAIR = 4097,
+  // Sends each record to every subscriber whose filter matches its topic.
+  ZLINK_SOCKET_PUB = 4098,
+  // Receives the topics that it subscribes to.
+  ZLINK_SOCKET_SUB = 4099,
+  // Spreads records and requests over its peers by weight.
+  ZLINK_SOCKET_DEALER = 4100,
+  // Addresses peers by routing id, and answers requests.
+  ZLINK_SOCKET_ROUTER = 4101,
+  // A PUB that also reports subscriptions.
+  ZLINK_SOCKET_XPUB = 4102,
+  // A SUB that leaves all filtering to the publisher.
+  ZLINK_SOCKET_XSUB = 4103,
+  // Exchanges plain bytes with clients that are not zlink sockets.
+  ZLINK_SOCKET_STREAM = 4104,
+} zlink_socket_type_t;
+
+// The result of a bind.
+typedef enum zlink_bind_result_t {
+  ZLINK_BIND_OK = 0,
+  ZLINK_BIND_INVALID_ARGUMENT = 501,
+  ZLINK_BIND_ADDR_IN_USE = 502,
+  ZLINK_BIND_NOT_SUPPORTED = 503,
+  ZLINK_BIND_INVALID_HANDLE = 504,
+  ZLINK_BIND_INTERNAL_ERROR = 505,
+} zlink_bind_result_t;
+
+// The result of a connect, disconnect or unbind.
+typedef enum zlink_connect_result_t {
+  ZLINK_CONNECT_OK = 0,
+  ZLINK_CONNECT_INVALID_ARGUMENT = 601,
+  ZLINK_CONNECT_NOT_SUPPORTED = 602,
+  ZLINK_CONNECT_INVALID_HANDLE = 603,
+  ZLINK_CONNECT_INTERNAL_ERROR = 604,
+  ZLINK_CONNECT_NOT_FOUND = 605,
+  ZLINK_CONNECT_CONFLICT = 606,
+  ZLINK_CONNECT_BUSY = 607,
+  ZLINK_CONNECT_AUTH_FAILED = 608,
+} zlink_connect_result_t;
+
+// Whether a socket wants its peers to send.
+typedef enum zlink_receive_flow_state_t {
+  ZLINK_RECEIVE_FLOW_RUNNING = 0,
+  ZLINK_RECEIVE_FLOW_PAUSED = 1,
+} zlink_receive_flow_state_t;
+
+// The result of a send, request, reply or publish.
+typedef enum zlink_submit_result_t {
+  ZLINK_SUBMIT_OK = 0,
+  ZLINK_SUBMIT_BACKPRESSURED = 1,
+  ZLINK_SUBMIT_NOT_CONNECTED = 2,
+  ZLINK_SUBMIT_NOT_FOUND = 3,
+  ZLINK_SUBMIT_TERMINATED = 4,
+  ZLINK_SUBMIT_INVALID_HANDLE = 5,
+  ZLINK_SUBMIT_INVALID_ARGUMENT = 6,
+  ZLINK_SUBMIT_NOT_SUPPORTED = 7,
+  ZLINK_SUBMIT_INVALID_STATE = 8,
+  ZLINK_SUBMIT_THREAD_VIOLATION = 9,
+  ZLINK_SUBMIT_OUT_OF_MEMORY = 10,
+  ZLINK_SUBMIT_SEQ_EXHAUSTED = 11,
+  ZLINK_SUBMIT_INTERNAL_ERROR = 12,
+  ZLINK_SUBMIT_NOT_ADMITTED = 13,
+} zlink_submit_result_t;
+
+// Whether a send may wait, for up to ZLINK_OPT_SNDTIMEO.
+enum zlink_send_flags_t
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  ZLINK_SEND_FLAGS_NONE = 0,
+  ZLINK_SEND_FLAGS_DONTWAIT = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum zlink_send_flags_t zlink_send_flags_t;
+#else
+typedef uint32_t zlink_send_flags_t;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The result of a receive.
+typedef enum zlink_recv_result_t {
+  ZLINK_RECV_OK = 0,
+  ZLINK_RECV_NO_DATA = 201,
+  ZLINK_RECV_BUSY = 202,
+  ZLINK_RECV_TERMINATED = 203,
+  ZLINK_RECV_INVALID_HANDLE = 204,
+  ZLINK_RECV_NOT_SUPPORTED = 205,
+  ZLINK_RECV_INTERNAL_ERROR = 206,
+  ZLINK_RECV_BUFFER_TOO_SMALL = 207,
+  ZLINK_RECV_INVALID_STATE = 208,
+} zlink_recv_result_t;
+
+// Whether a receive may wait, for up to ZLINK_OPT_RCVTIMEO.
+enum zlink_recv_flags_t
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  ZLINK_RECV_FLAGS_NONE = 0,
+  ZLINK_RECV_FLAGS_DONTWAIT = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum zlink_recv_flags_t zlink_recv_flags_t;
+#else
+typedef uint32_t zlink_recv_flags_t;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What a completion reports.
+typedef enum zlink_completion_kind_t {
+  // Never reported.
+  ZLINK_COMPLETION_SEND = 1,
+  // A request has ended: see `request_result`.
+  ZLINK_COMPLETION_REQUEST = 2,
+  // A wait for room has ended: see `send_result`.
+  ZLINK_COMPLETION_WRITABLE = 3,
+} zlink_completion_kind_t;
+
+// How a wait for room ended.
+typedef enum zlink_send_complete_result_t {
+  // Try the send again. Nothing was sent, and no room is held.
+  ZLINK_SEND_ADMITTED = 0,
+  // The target was unbound or disconnected by this program.
+  ZLINK_SEND_NOT_FOUND = 801,
+  // The STREAM client has gone.
+  ZLINK_SEND_NOT_CONNECTED = 802,
+  // Never reported.
+  ZLINK_SEND_TIMED_OUT = 803,
+} zlink_send_complete_result_t;
+
+// How a request ended. A peer's error reply is mapped from its errno.
+typedef enum zlink_request_result_t {
+  ZLINK_REQUEST_OK = 0,
+  ZLINK_REQUEST_TIMED_OUT = 101,
+  ZLINK_REQUEST_NOT_FOUND = 102,
+  ZLINK_REQUEST_TERMINATED = 103,
+  ZLINK_REQUEST_PROTOCOL_ERROR = 104,
+  ZLINK_REQUEST_INTERNAL_ERROR = 105,
+  ZLINK_REQUEST_REJECTED = 106,
+  ZLINK_REQUEST_CONFLICT = 107,
+  ZLINK_REQUEST_BUSY = 108,
+  ZLINK_REQUEST_NOT_CONNECTED = 109,
+  ZLINK_REQUEST_INVALID_ARGUMENT = 110,
+  ZLINK_REQUEST_INVALID_STATE = 111,
+  ZLINK_REQUEST_NOT_SUPPORTED = 112,
+  ZLINK_REQUEST_BACKPRESSURED = 113,
+} zlink_request_result_t;
+
+// What a poller's event is about. A monitor counts as a socket.
+typedef enum zlink_poller_source_kind_t {
+  ZLINK_POLLER_SOURCE_SOCKET = 1,
+  ZLINK_POLLER_SOURCE_FD = 2,
+  ZLINK_POLLER_SOURCE_TIMER = 3,
+} zlink_poller_source_kind_t;
+
+// What a monitor watches.
+typedef enum zlink_monitor_source_kind_t {
+  ZLINK_MONITOR_SOURCE_SOCKET = 1,
+} zlink_monitor_source_kind_t;
+
+// How generous automatic queue limits are.
+typedef enum zlink_auto_hwm_profile_t {
+  // 2% of memory, 32 KiB to 512 KiB a queue.
+  ZLINK_AUTO_HWM_PROFILE_COMPACT = 0,
+  // 3% of memory, 32 KiB to 2 MiB a queue.
+  ZLINK_AUTO_HWM_PROFILE_LOW_LATENCY = 1,
+  // 5% of memory, 64 KiB to 1 MiB a queue.
+  ZLINK_AUTO_HWM_PROFILE_BALANCED = 2,
+  // 8% of memory, 128 KiB to 8 MiB a queue.
+  ZLINK_AUTO_HWM_PROFILE_THROUGHPUT = 3,
+} zlink_auto_hwm_profile_t;
+
+// Why queue limits were last planned.
+typedef enum zlink_auto_hwm_recalc_reason_t {
+  ZLINK_AUTO_HWM_RECALC_REASON_NONE = 0,
+  ZLINK_AUTO_HWM_RECALC_REASON_INITIAL = 1,
+  ZLINK_AUTO_HWM_RECALC_REASON_ROLE_CHANGE = 2,
+  ZLINK_AUTO_HWM_RECALC_REASON_POLICY_TOGGLE = 3,
+  ZLINK_AUTO_HWM_RECALC_REASON_REFRESH = 4,
+  ZLINK_AUTO_HWM_RECALC_REASON_DEFERRED_SHRINK = 5,
+} zlink_auto_hwm_recalc_reason_t;
+
+// Why a connection attempt failed.
+typedef enum zlink_connection_failure_kind_t {
+  ZLINK_CONNECTION_FAILURE_NONE = 0,
+  ZLINK_CONNECTION_FAILURE_REFUSED = 1,
+  // The ipc path does not exist.
+  ZLINK_CONNECTION_FAILURE_ENDPOINT_MISSING = 2,
+  ZLINK_CONNECTION_FAILURE_TIMED_OUT = 3,
+  ZLINK_CONNECTION_FAILURE_UNREACHABLE = 4,
+  ZLINK_CONNECTION_FAILURE_NAME_RESOLUTION = 5,
+  ZLINK_CONNECTION_FAILURE_AUTH_FAILED = 6,
+  ZLINK_CONNECTION_FAILURE_PROTOCOL_FAILED = 7,
+  ZLINK_CONNECTION_FAILURE_CONNECTION_LOST = 8,
+  ZLINK_CONNECTION_FAILURE_OTHER = 9,
+} zlink_connection_failure_kind_t;
+
+// How far a connection attempt got.
+typedef enum zlink_connection_stage_t {
+  ZLINK_CONNECTION_STAGE_NONE = 0,
+  ZLINK_CONNECTION_STAGE_RESOLVE = 1,
+  ZLINK_CONNECTION_STAGE_TRANSPORT = 2,
+  ZLINK_CONNECTION_STAGE_TLS = 3,
+  ZLINK_CONNECTION_STAGE_WEBSOCKET = 4,
+  ZLINK_CONNECTION_STAGE_CORE_HANDSHAKE = 5,
+  ZLINK_CONNECTION_STAGE_ESTABLISHED = 6,
+} zlink_connection_stage_t;
+
+// Where one zlink_connect stands.
+typedef enum zlink_connection_state_t {
+  ZLINK_CONNECTION_CONNECTING = 0,
+  ZLINK_CONNECTION_CONNECTED = 1,
+  ZLINK_CONNECTION_ATTEMPT_FAILED = 2,
+} zlink_connection_state_t;
+
+// Why a connection ended. Each name also has the shorter prefix ZLINK_DISCONNECT_.
+typedef enum zlink_disconnect_reason_t {
+  ZLINK_DISCONNECT_REASON_UNKNOWN = 0,
+  ZLINK_DISCONNECT_REASON_HANDSHAKE_FAILED = 3,
+  ZLINK_DISCONNECT_REASON_TRANSPORT_ERROR = 4,
+  ZLINK_DISCONNECT_REASON_CTX_TERM = 5,
+} zlink_disconnect_reason_t;
+
+// Declared for source compatibility. No function returns it.
+typedef enum zlink_handler_result_t {
+  ZLINK_HANDLER_OK = 0,
+  ZLINK_HANDLER_INVALID_ARGUMENT = 301,
+  ZLINK_HANDLER_BUSY = 302,
+  ZLINK_HANDLER_NOT_SUPPORTED = 303,
+  ZLINK_HANDLER_DEADLOCK = 304,
+  ZLINK_HANDLER_INVALID_HANDLE = 305,
+  ZLINK_HANDLER_INTERNAL_ERROR = 306,
+} zlink_handler_result_t;
+
+// The state of a monitored socket.
+typedef enum zlink_monitor_state_flag_e {
+  // It has a ready peer. No other bit is ever set.
+  ZLINK_MONITOR_STATE_READY = 1,
+  ZLINK_MONITOR_STATE_BOUND_READY = 2,
+  ZLINK_MONITOR_STATE_CLOSED = 8,
+} zlink_monitor_state_flag_e;
+
+// Which groups of a status are filled in. The others are zero.
+typedef enum zlink_monitor_status_detail_flag_e {
+  ZLINK_MONITOR_STATUS_DETAIL_SND_PENDING_MSGS = 2,
+  ZLINK_MONITOR_STATUS_DETAIL_RCV_PENDING_MSGS = 4,
+  ZLINK_MONITOR_STATUS_DETAIL_AUTO_HWM_BUDGET = 8,
+  ZLINK_MONITOR_STATUS_DETAIL_AUTO_HWM_BUFFERS = 16,
+  // DEALER and ROUTER only.
+  ZLINK_MONITOR_STATUS_DETAIL_FLOW_STATE = 32,
+} zlink_monitor_status_detail_flag_e;
+
+// Which of a peer's connections an event is about.
+typedef enum zlink_monitor_transport_lane_t {
+  ZLINK_MONITOR_TRANSPORT_LANE_APPLICATION = 0,
+  // The second connection between two ROUTERs, which carries replies.
+  ZLINK_MONITOR_TRANSPORT_LANE_COMPLETION = 1,
+} zlink_monitor_transport_lane_t;
+
+// What can be waited for. Each is reported for as long as it holds.
+typedef enum zlink_poller_event_flag_e {
+  // A record, monitor event or timer fire waits, or the descriptor is readable.
+  ZLINK_POLLIN = 1,
+  // Some peer has room, a WRITABLE completion waits, or the descriptor is writable.
+  ZLINK_POLLOUT = 2,
+  // The socket or monitor was closed, or the descriptor has an error. Reported unasked.
+  ZLINK_POLLERR = 4,
+  // The descriptor has urgent data.
+  ZLINK_POLLPRI = 8,
+  // Not an event: a handy length for an array of items.
+  ZLINK_POLLITEMS_DFLT = 16,
+  // A completion waits. Not for zlink_poll, and for one poller at a time.
+  ZLINK_POLLCOMPLETION = 32,
+  // A ROUTER's routes have changed since zlink_router_routes_snapshot.
+  ZLINK_POLLROUTE = 64,
+  // A connect has changed state since zlink_socket_connection_attempts_snapshot.
+  ZLINK_POLLCONNECT = 128,
+} zlink_poller_event_flag_e;
+
+// Which step of a handshake was invalid.
+typedef enum zlink_protocol_error_t {
+  ZLINK_PROTOCOL_ERROR_ZMP_MALFORMED_COMMAND_HELLO = 268435475,
+  // Also a socket type, lane or routing id that does not fit.
+  ZLINK_PROTOCOL_ERROR_ZMP_MALFORMED_COMMAND_READY = 268435478,
+} zlink_protocol_error_t;
+
+// What a ROUTER does when a second connection announces a routing id that is in use.
+typedef enum zlink_rid_duplicate_policy_t {
+  // Closes the new connection.
+  ZLINK_RID_DUPLICATE_REJECT = 0,
+  // Uses the new connection, and keeps the old one in reserve.
+  ZLINK_RID_DUPLICATE_HANDOVER = 1,
+} zlink_rid_duplicate_policy_t;
+
+// What a monitor reports, and what the event's `value` then is. Each name also has the shorter
+// prefix ZLINK_EVENT_.
+typedef enum zlink_socket_monitor_event_e {
+  // A dial succeeded: the descriptor.
+  ZLINK_SOCKET_MONITOR_EVENT_CONNECTED = 1,
+  // A dial is under way: an errno.
+  ZLINK_SOCKET_MONITOR_EVENT_CONNECT_DELAYED = 2,
+  // A redial is scheduled: the pause in milliseconds.
+  ZLINK_SOCKET_MONITOR_EVENT_CONNECT_RETRIED = 4,
+  // A bind succeeded: the descriptor.
+  ZLINK_SOCKET_MONITOR_EVENT_LISTENING = 8,
+  // An errno.
+  ZLINK_SOCKET_MONITOR_EVENT_BIND_FAILED = 16,
+  // A connection came in: the descriptor.
+  ZLINK_SOCKET_MONITOR_EVENT_ACCEPTED = 32,
+  // An errno.
+  ZLINK_SOCKET_MONITOR_EVENT_ACCEPT_FAILED = 64,
+  // A listener or a failed dial was closed: the descriptor.
+  ZLINK_SOCKET_MONITOR_EVENT_CLOSED = 128,
+  // An errno.
+  ZLINK_SOCKET_MONITOR_EVENT_CLOSE_FAILED = 256,
+  // A connection ended: a zlink_disconnect_reason_t.
+  ZLINK_SOCKET_MONITOR_EVENT_DISCONNECTED = 512,
+  // The socket was closed, or another monitor took over.
+  ZLINK_SOCKET_MONITOR_EVENT_MONITOR_STOPPED = 1024,
+  // An errno.
+  ZLINK_SOCKET_MONITOR_EVENT_HANDSHAKE_FAILED_NO_DETAIL = 2048,
+  // A peer became usable (the READY_EDGE flag is set) or was lost: the number of ready peers.
+  ZLINK_SOCKET_MONITOR_EVENT_CONNECTION_READY = 4096,
+  // A zlink_protocol_error_t.
+  ZLINK_SOCKET_MONITOR_EVENT_HANDSHAKE_FAILED_PROTOCOL = 8192,
+  // The peer's certificate failed our check: EACCES.
+  ZLINK_SOCKET_MONITOR_EVENT_HANDSHAKE_FAILED_AUTH = 16384,
+  // The peer's new weight.
+  ZLINK_SOCKET_MONITOR_EVENT_PEER_WEIGHT_CHANGED = 32768,
+  // The peer asked us to pause: its flow epoch.
+  ZLINK_SOCKET_MONITOR_EVENT_SEND_FLOW_PAUSED = 65536,
+  // The peer asked us to resume: its flow epoch.
+  ZLINK_SOCKET_MONITOR_EVENT_SEND_FLOW_RESUMED = 131072,
+  // A pause or resume was out of date: its flow epoch.
+  ZLINK_SOCKET_MONITOR_EVENT_FLOW_STATE_STALE = 262144,
+  ZLINK_SOCKET_MONITOR_EVENT_ALL = 524287,
+} zlink_socket_monitor_event_e;
+
+// How a STREAM socket cuts its input into records.
+typedef enum zlink_stream_recv_mode_t {
+  // The state of a new socket, in which it cannot bind.
+  ZLINK_STREAM_RECV_MODE_UNSPECIFIED = 0,
+  // Bytes as they come, read with zlink_recv.
+  ZLINK_STREAM_RECV_MODE_RAW = 1,
+  // Length-prefixed packets, read with zlink_stream_recv_packet.
+  ZLINK_STREAM_RECV_MODE_PACKET = 2,
+} zlink_stream_recv_mode_t;
+
+// Whether a blocking send tries again when it finds no peer.
+typedef enum zlink_submit_retry_mode_t {
+  ZLINK_SUBMIT_RETRY_OFF = 0,
+  ZLINK_SUBMIT_RETRY_LOCAL_FAILURE = 1,
+} zlink_submit_retry_mode_t;
+
+// A context's plan of queue limits, and what its queues hold now.
+typedef struct zlink_auto_hwm_budget_snapshot_t {
+  // Set it to ZLINK_AUTO_HWM_BUDGET_SNAPSHOT_ABI_V1 before the call.
+  uint32_t abi_version;
+  // Set it to the size of this struct before the call.
+  uint32_t struct_size;
+  // Counts plans, from 0.
+  uint64_t budget_generation;
+  // Counts resets, from 1.
+  uint64_t measurement_epoch;
+  uint64_t configured_memory_limit_bytes;
+  // Always 0.
+  uint64_t runtime_memory_limit_bytes;
+  // The configured limit, else the process's, else physical memory.
+  uint64_t resolved_memory_limit_bytes;
+  uint64_t configured_core_budget_bytes;
+  uint64_t effective_core_budget_bytes;
+  uint64_t total_planned_hwm_bytes;
+  uint64_t total_applied_hwm_bytes;
+  uint64_t manual_reserved_hwm_bytes;
+  // Queued now.
+  uint64_t core_queue_accounted_bytes;
+  // Always 0.
+  uint64_t application_accounted_bytes;
+  // The same as core_queue_accounted_bytes.
+  uint64_t current_accounted_bytes;
+  // The share of that in records that are still arriving.
+  uint64_t provisional_accounted_bytes;
+  // The most that a snapshot or a plan has seen since the last reset.
+  uint64_t peak_accounted_bytes;
+  // This and the next two count replies between ROUTERs, which are outside the budget.
+  uint64_t completion_current_accounted_bytes;
+  uint64_t completion_peak_accounted_bytes;
+  uint64_t completion_pending_message_count;
+  uint64_t total_messaging_accounted_bytes;
+  uint64_t monitor_queue_applied_hwm_bytes;
+  uint64_t monitor_queue_accounted_bytes;
+  // This and the next include monitor queues.
+  uint64_t total_instance_applied_hwm_bytes;
+  uint64_t total_instance_accounted_bytes;
+  // Records that an empty queue took although they exceeded its limit.
+  uint64_t oversize_admission_count;
+  uint64_t largest_oversize_message_bytes;
+  uint64_t active_directional_queue_count;
+  uint64_t active_completion_directional_queue_count;
+  uint64_t active_send_queue_count;
+  uint64_t active_receive_queue_count;
+  // This and the next two are always 0.
+  uint64_t outstanding_application_lease_count;
+  uint64_t retired_queue_count;
+  uint64_t deferred_origin_credit_bytes;
+  uint64_t unlimited_manual_queue_count;
+  // Sends in a million whose first try met a full queue.
+  uint32_t blocked_ratio_ppm;
+  // ZLINK_AUTO_HWM_BUDGET_FLAG_ bits.
+  uint32_t flags;
+  uint64_t reserved_u64[8];
+} zlink_auto_hwm_budget_snapshot_t;
+
+// The name by which a socket knows a peer: `size` arbitrary bytes. Size 0 means none.
+typedef struct zlink_routing_id_t {
+  uint8_t size;
+  uint8_t data[255];
+} zlink_routing_id_t;
+
+// Names a request or a wait for room in its completion. 0 means none.
+typedef uint64_t zlink_completion_id_t;
+
+// Names a received request, for its reply. 0 means that the record is not a request.
+typedef uint64_t zlink_reply_token_t;
+
+// The end of a request or of a wait for room. Fields that its kind does not use are zero.
+// Start from `{sizeof(zlink_completion_t)}`, with all else zero.
+typedef struct zlink_completion_t {
+  uint32_t struct_size;
+  zlink_completion_kind_t kind;
+  zlink_completion_id_t completion_id;
+  void *user_context;
+  // The target that a ROUTER or STREAM socket named; otherwise empty.
+  zlink_routing_id_t peer_rid;
+  zlink_send_complete_result_t send_result;
+  int send_terminal_errno;
+  zlink_request_result_t request_result;
+  // The reply, or NULL. Parts may be moved out; zlink_completion_close frees the array.
+  zlink_msg_t *reply_parts;
+  size_t reply_part_count;
+} zlink_completion_t;
+
+// A peer that a ROUTER can send to.
+typedef struct zlink_router_route_t {
+  zlink_routing_id_t rid;
+  // Never 0. It changes when another connection takes over the routing id.
+  uint64_t route_generation;
+} zlink_router_route_t;
+
+// A failed connection attempt.
+typedef struct zlink_connection_failure_t {
+  // A zlink_connection_failure_kind_t.
+  uint32_t kind;
+  // A zlink_connection_stage_t.
+  uint32_t stage;
+  int32_t normalized_errno;
+  // A zlink_disconnect_reason_t.
+  uint32_t disconnect_reason;
+} zlink_connection_failure_t;
+
+// One zlink_connect that is in force. Compare its three ids only for equality.
+typedef struct zlink_connection_attempt_t {
+  // Where its endpoint starts in the snapshot's text. A NUL follows the endpoint.
+  size_t endpoint_offset;
+  size_t endpoint_length;
+  // New for each zlink_connect.
+  uint64_t intent_id;
+  // Changes whenever this row does.
+  uint64_t revision;
+  // 0 until a failure, and new for each.
+  uint64_t last_failure_id;
+  // A zlink_connection_state_t.
+  uint32_t state;
+  // Kept after the connection recovers.
+  zlink_connection_failure_t last_failure;
+} zlink_connection_attempt_t;
+
+// A file descriptor.
+typedef int zlink_fd_t;
+
+// One thing for zlink_poll to watch.
+typedef struct zlink_pollitem_t {
+  // A socket or monitor, or NULL to watch `fd`.
+  void *socket;
+  zlink_fd_t fd;
+  short events;
+  short revents;
+} zlink_pollitem_t;
+
+// One ready source. Of `socket`, `fd` and `timer`, only the one for its kind is set.
+typedef struct zlink_poller_event_t {
+  zlink_poller_source_kind_t source_kind;
+  void *socket;
+  zlink_fd_t fd;
+  void *timer;
+  void *user_data;
+  short events;
+} zlink_poller_event_t;
+
+// Bits of zlink_socket_monitor_event_e.
+typedef uint32_t zlink_socket_monitor_event_mask_t;
+
+// What a new monitor reports.
+typedef struct zlink_socket_monitor_open_options_t {
+  // 0 selects nothing.
+  zlink_socket_monitor_event_mask_t events;
+  // The limit of its queue; 0 leaves room for 4096 events. A full queue drops new events.
+  uint64_t monitor_hwm_bytes;
+} zlink_socket_monitor_open_options_t;
+
+// Something that happened to a socket's connections.
+typedef struct zlink_monitor_event_t {
+  // One bit of zlink_socket_monitor_event_e, which also explains `value`.
+  uint64_t event;
+  uint64_t value;
+  // The peer, if it is known.
+  zlink_routing_id_t routing_id;
+  char local_addr[256];
+  char remote_addr[256];
+  // Tells connections and attempts apart within the process.
+  uint64_t connection_id;
+  // A zlink_monitor_transport_lane_t.
+  uint32_t transport_lane;
+  // ZLINK_MONITOR_EVENT_FLAG_ bits.
+  uint32_t flags;
+} zlink_monitor_event_t;
+
+typedef zlink_monitor_event_t zlink_socket_monitor_event_t;
+
+// Bits of zlink_monitor_state_flag_e.
+typedef uint32_t zlink_monitor_state_mask_t;
+
+// Bits of zlink_monitor_status_detail_flag_e.
+typedef uint32_t zlink_monitor_status_detail_mask_t;
+
+// A socket's queues and limits at one moment, summed over its peers. A part counts as its payload
+// plus 64 bytes.
+typedef struct zlink_monitor_status_t {
+  uint32_t abi_version;
+  uint32_t struct_size;
+  zlink_monitor_source_kind_t source_kind;
+  zlink_monitor_state_mask_t state_flags;
+  zlink_monitor_status_detail_mask_t detail_flags;
+  uint64_t snd_pending_msgs;
+  uint64_t rcv_pending_msgs;
+  uint64_t snd_pending_bytes;
+  uint64_t rcv_pending_bytes;
+  uint32_t auto_hwm_enabled;
+  // A zlink_auto_hwm_profile_t.
+  uint32_t auto_hwm_profile;
+  uint32_t auto_hwm_role;
+  uint32_t auto_hwm_policy_class;
+  // This and the next are the automatic limits.
+  uint64_t auto_hwm_planned_sndhwm_bytes;
+  uint64_t auto_hwm_planned_rcvhwm_bytes;
+  // This and the next are the limits in force, automatic or not.
+  uint64_t auto_hwm_applied_sndhwm_bytes;
+  uint64_t auto_hwm_applied_rcvhwm_bytes;
+  // This and the next are ZLINK_OPT_SNDBUF and ZLINK_OPT_RCVBUF.
+  int32_t auto_hwm_effective_sndbuf;
+  int32_t auto_hwm_effective_rcvbuf;
+  uint64_t auto_hwm_last_recalc_ms;
+  // A zlink_auto_hwm_recalc_reason_t.
+  uint32_t auto_hwm_last_recalc_reason;
+  // Sends in a million whose first try met a full queue.
+  uint32_t auto_hwm_send_blocked_ratio_ppm;
+  // This and the next three are always 0, because a lower limit takes effect at once.
+  uint64_t auto_hwm_deferred_sndhwm_bytes;
+  uint64_t auto_hwm_deferred_rcvhwm_bytes;
+  uint32_t auto_hwm_deferred_sndhwm_valid;
+  uint32_t auto_hwm_deferred_rcvhwm_valid;
+  // This and the next repeat the pending bytes.
+  uint64_t snd_bytes_in_flight;
+  uint64_t rcv_bytes_in_flight;
+  uint64_t minimum_core_message_charge_bytes;
+  // Records that an empty queue took although they exceeded its limit.
+  uint64_t oversize_message_admission_count;
+  uint64_t oversize_message_admission_max_bytes;
+  // Peers that have us paused now.
+  uint64_t flow_paused_connections;
+  uint64_t flow_pause_applied_total;
+  uint64_t flow_resume_applied_total;
+  uint64_t flow_state_stale_total;
+  // The length of the last pause that ended.
+  uint64_t flow_pause_duration_ms;
+} zlink_monitor_status_t;
+
+// Bits of zlink_poller_event_flag_e.
+typedef short zlink_poller_event_mask_t;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// This thread's errno, for programs that cannot read it directly.
+int zlink_errno(void);
+
+// The text for an errno, the library's own included. Never NULL; do not free it.
+const char *zlink_strerror(int errnum);
+
+// This thread's latest failure, as a sentence that names the cause; "" if there was none.
+// Calls that succeed leave it alone. The text lasts until this thread calls this function after
+// another failure. An addition.
+const char *zlink_last_error(void);
+
+// The API level of the library that is loaded. ZLINK_VERSION is that of the header.
+void zlink_version(int *major, int *minor, int *patch);
+
+// Whether the library has an endpoint scheme other than "inproc", such as "tcp", or an addition,
+// such as "last_error".
+bool zlink_has(const char *capability);
+
+// Creates a context, which owns sockets and one background thread. NULL on failure.
+void *zlink_ctx_new(void);
+
+// Makes every call on the context's sockets fail with ETERM, blocked ones too, and returns at
+// once. The sockets must still be closed and the context terminated.
+zlink_close_result_t zlink_ctx_shutdown(void *ctx);
+
+// Shuts the context down, waits until its sockets are closed and done lingering, and frees it.
+zlink_close_result_t zlink_ctx_term(void *ctx);
+
+// Sets a context option whose type is int or bool.
+zlink_config_result_t zlink_ctx_set(void *ctx, zlink_ctx_option_t option, int value);
+
+// Reads a context option whose type is int or bool. -1 is a failure, unless `error_out` says OK.
+int zlink_ctx_get(void *ctx, zlink_ctx_option_t option, zlink_config_result_t *error_out);
+
+// Sets a context option whose type is uint64_t or bytes.
+zlink_config_result_t zlink_ctx_set_data(void *ctx,
+                                         zlink_ctx_option_t option,
+                                         const void *value,
+                                         size_t len);
+
+// Reads a context option whose type is uint64_t or bytes. `*len` is the room in `value`, and
+// becomes the option's size, also when that room does not suit.
+zlink_config_result_t zlink_ctx_get_data(void *ctx,
+                                         zlink_ctx_option_t option,
+                                         void *value,
+                                         size_t *len);
+
+// Plans automatic queue limits now, without waiting for the debounce.
+zlink_config_result_t zlink_ctx_auto_hwm_recalculate(void *ctx);
+
+// Fills as much of `snapshot` as its `struct_size` allows.
+zlink_config_result_t zlink_ctx_get_auto_hwm_budget_snapshot(void *ctx,
+                                                             zlink_auto_hwm_budget_snapshot_t *snapshot);
+
+// Restarts the snapshot's peaks, blocked ratio and oversize figures.
+zlink_config_result_t zlink_ctx_reset_auto_hwm_budget_metrics(void *ctx);
+
+// Initialises an empty message.
+zlink_config_result_t zlink_msg_init(zlink_msg_t *msg);
+
+// Initialises a message of `size` bytes, for the caller to fill through zlink_msg_data.
+zlink_config_result_t zlink_msg_init_size(zlink_msg_t *msg, size_t size);
+
+// Initialises a message around the caller's buffer, with no copy. `ffn(data, hint)` runs once,
+// on any thread, when the library and every copy are done with it; it may call the API. With a
+// NULL `ffn` the buffer must outlive all use of it. If this call fails, `ffn` does not run.
+zlink_config_result_t zlink_msg_init_data(zlink_msg_t *msg,
+                                          void *data,
+                                          size_t size,
+                                          zlink_free_fn *ffn,
+                                          void *hint);
+
+// Releases the payload. The message is invalid until it is initialised again.
+zlink_config_result_t zlink_msg_close(zlink_msg_t *msg);
+
+// Releases the payload of `dest` and gives it that of `src`, which is left empty.
+zlink_config_result_t zlink_msg_move(zlink_msg_t *dest, zlink_msg_t *src);
+
+// Releases the payload of `dest` and makes it a copy of `src`. A payload above 29 bytes, or one
+// given to zlink_msg_init_data, is shared: do not write to it afterwards.
+zlink_config_result_t zlink_msg_copy(zlink_msg_t *dest, zlink_msg_t *src);
+
+// As zlink_msg_move, into storage that holds no message: `dest` is never read.
+zlink_config_result_t zlink_msg_adopt(zlink_msg_t *dest, zlink_msg_t *src);
+
+// The payload, until the message is closed, moved or sent. NULL for an invalid message.
+void *zlink_msg_data(zlink_msg_t *msg);
+
+// The payload's length. 0 for an invalid message.
+size_t zlink_msg_size(const zlink_msg_t *msg);
+
+// How many messages share the payload, or -1. A small or borrowed payload always gives 1.
+int zlink_msg_refcnt(const zlink_msg_t *msg, zlink_config_result_t *error_out);
+
+// Closes each of `part_count` messages, but does not free the array. NULL is ignored.
+void zlink_multipart_close(zlink_msg_t *parts, size_t part_count);
+
+// Creates a socket. NULL on failure: EINVAL for a bad type, EMFILE at ZLINK_MAX_SOCKETS, ETERM.
+void *zlink_socket(void *ctx, zlink_socket_type_t type);
+
+// Closes a socket and frees its addresses. Unsent records linger in the background; unread ones,
+// open requests and tokens vanish. BUSY while another thread is in a call on it.
+zlink_close_result_t zlink_close(void *s);
+
+// Listens at an endpoint such as "tcp://127.0.0.1:5555", "ipc:///run/app.sock" or "inproc://a".
+// A `*` as host means every interface; as port or ipc path it picks a free one, which
+// ZLINK_OPT_LAST_ENDPOINT then shows.
+zlink_bind_result_t zlink_bind(void *s, const char *addr);
+
+// Starts dialling an endpoint and returns. The socket redials whenever the connection is lost.
+zlink_connect_result_t zlink_connect(void *s, const char *addr);
+
+// Ends a listener and the connections that it accepted. The address is free on return.
+zlink_connect_result_t zlink_unbind(void *s, const char *addr);
+
+// Ends the connections made to an endpoint, and their redialling.
+zlink_connect_result_t zlink_disconnect(void *s, const char *addr);
+
+// Starts closing the connection of one peer.
+zlink_connect_result_t zlink_disconnect_rid(void *s, const zlink_routing_id_t *peer);
+
+// Asks all peers of a DEALER or ROUTER, present and future, to pause or resume sending to it.
+zlink_config_result_t zlink_socket_set_receive_flow_state(void *s,
+                                                          zlink_receive_flow_state_t state);
+
+// Relays records both ways between two sockets, with a copy of each to `capture` unless that is
+// NULL. A ROUTER's routing id travels as a first part. It returns only on failure or shutdown.
+zlink_config_result_t zlink_proxy(void *frontend, void *backend, void *capture);
+
+// Sets an option. A number needs its exact size in `len`; a bool is an int; a string needs no
+// NUL. Transport and TLS options apply to later binds and connects.
+zlink_config_result_t zlink_set_option(void *s, zlink_option_t opt, const void *val, size_t len);
+
+// Reads an option. `*len` is the room in `val`, and becomes the bytes written, which for a
+// string include its NUL. ZLINK_OPT_FD can also be read from a monitor.
+zlink_config_result_t zlink_get_option(void *s, zlink_option_t opt, void *val, size_t *len);
+
+// As zlink_set_option, for the options of a ROUTER.
+zlink_config_result_t zlink_set_router_option(void *s,
+                                              zlink_router_option_t opt,
+                                              const void *val,
+                                              size_t len);
+
+// As zlink_get_option, for the options of a ROUTER.
+zlink_config_result_t zlink_get_router_option(void *s,
+                                              zlink_router_option_t opt,
+                                              void *val,
+                                              size_t *len);
+
+// As zlink_set_option, for the options of a DEALER.
+zlink_config_result_t zlink_set_dealer_option(void *s,
+                                              zlink_dealer_option_t opt,
+                                              const void *val,
+                                              size_t len);
+
+// As zlink_get_option, for the options of a DEALER.
+zlink_config_result_t zlink_get_dealer_option(void *s,
+                                              zlink_dealer_option_t opt,
+                                              void *val,
+                                              size_t *len);
+
+// As zlink_set_option, for the options of a PUB or XPUB.
+zlink_config_result_t zlink_set_pub_option(void *s,
+                                           zlink_pub_option_t opt,
+                                           const void *val,
+                                           size_t len);
+
+// As zlink_get_option, for the options of a PUB or XPUB.
+zlink_config_result_t zlink_get_pub_option(void *s, zlink_pub_option_t opt, void *val, size_t *len);
+
+// As zlink_set_option, for the options of a SUB or XSUB.
+zlink_config_result_t zlink_set_sub_option(void *s,
+                                           zlink_sub_option_t opt,
+                                           const void *val,
+                                           size_t len);
+
+// As zlink_get_option, for the options of a SUB or XSUB.
+zlink_config_result_t zlink_get_sub_option(void *s, zlink_sub_option_t opt, void *val, size_t *len);
+
+// As zlink_set_option, for the options of a STREAM socket.
+zlink_config_result_t zlink_set_stream_option(void *s,
+                                              zlink_stream_option_t opt,
+                                              const void *val,
+                                              size_t len);
+
+// As zlink_get_option, for the options of a STREAM socket.
+zlink_config_result_t zlink_get_stream_option(void *s,
+                                              zlink_stream_option_t opt,
+                                              void *val,
+                                              size_t *len);
+
+// Names the socket to its peers, with 1 to 255 bytes. Call it before bind or connect. A new
+// socket has 16 random bytes.
+zlink_config_result_t zlink_set_routing_id(void *s, const void *data, size_t size);
+
+// Reads the socket's own routing id.
+zlink_config_result_t zlink_get_routing_id(void *s, zlink_routing_id_t *out);
+
+// Sets ZLINK_OPT_TLS_CERT, _KEY and _REQUIRE_CLIENT_CERT. The files are read by a later bind.
+zlink_config_result_t zlink_set_tls_server(void *s,
+                                           const char *cert,
+                                           const char *key,
+                                           int require_client_cert);
+
+// Sets ZLINK_OPT_TLS_CA, _HOSTNAME and _TRUST_SYSTEM, for later connects.
+zlink_config_result_t zlink_set_tls_client(void *s,
+                                           const char *ca_cert,
+                                           const char *hostname,
+                                           int trust_system);
+
+// Subscribes a SUB or XSUB to the topics that start with `filter`; "" matches all.
+zlink_config_result_t zlink_set_subscription(void *s, const char *filter);
+
+// Undoes one zlink_set_subscription of `filter`.
+zlink_config_result_t zlink_unset_subscription(void *s, const char *filter);
+
+// Copies the filter at `index`, in byte order, with no NUL. `*len_inout` is the room, and becomes
+// the filter's length. NOT_FOUND past the last one. `is_pattern_out` is optional and is set to 0.
+zlink_config_result_t zlink_subscription_at(void *s,
+                                            size_t index,
+                                            char *filter_out,
+                                            size_t *len_inout,
+                                            int *is_pattern_out);
+
+// Queues one record of `count` parts on a PAIR or DEALER. When DONTWAIT finds no room, the result
+// is BACKPRESSURED and the optional `id_out` names a WRITABLE completion that will come, carrying
+// `user_context`. A blocking send takes no `user_context`.
+zlink_submit_result_t zlink_send(void *s,
+                                 zlink_msg_t *parts,
+                                 size_t count,
+                                 zlink_send_flags_t flags,
+                                 void *user_context,
+                                 zlink_completion_id_t *id_out);
+
+// As zlink_send, to one peer of a ROUTER or STREAM socket. STREAM takes one part, and an empty
+// one closes that connection.
+zlink_submit_result_t zlink_send_rid(void *s,
+                                     const zlink_routing_id_t *target,
+                                     zlink_msg_t *parts,
+                                     size_t count,
+                                     zlink_send_flags_t flags,
+                                     void *user_context,
+                                     zlink_completion_id_t *id_out);
+
+// Queues a request. A DEALER passes a NULL `target`; a ROUTER names another ROUTER. Each OK leads
+// to exactly one REQUEST completion, with `*id_out` and `user_context`. A `timeout_ms` of 0 stands
+// for the socket's REQUEST_TIMEOUT_MS option. Backpressure is as for zlink_send.
+zlink_submit_result_t zlink_request(void *s,
+                                    const zlink_routing_id_t *target,
+                                    zlink_msg_t *parts,
+                                    size_t count,
+                                    zlink_send_flags_t flags,
+                                    uint32_t timeout_ms,
+                                    void *user_context,
+                                    zlink_completion_id_t *id_out);
+
+// Answers the request that zlink_router_recv gave with `source` and `token`, waiting for room up
+// to ZLINK_OPT_SNDTIMEO. OK spends the token, and so does NOT_CONNECTED: the requester has gone.
+zlink_submit_result_t zlink_reply(void *s,
+                                  const zlink_routing_id_t *source,
+                                  zlink_reply_token_t token,
+                                  zlink_msg_t *parts,
+                                  size_t count);
+
+// Sends a record from a PUB or XPUB to each subscriber with a filter that `topic` starts with.
+zlink_submit_result_t zlink_publish(void *s,
+                                    const char *topic,
+                                    zlink_msg_t *parts,
+                                    size_t count,
+                                    zlink_send_flags_t flags);
+
+// Receives one record on a PAIR, DEALER or raw STREAM socket. The caller owns the first
+// `*count_out` of `parts_out`, which need not be initialised. With too small a `capacity` the
+// result is BUFFER_TOO_SMALL, `*count_out` is what is needed, and the record stays next.
+// `source_out` is optional: it is set to a STREAM client's id, which lasts until the socket's next
+// receive begins, and otherwise to NULL.
+zlink_recv_result_t zlink_recv(void *s,
+                               const zlink_routing_id_t **source_out,
+                               zlink_msg_t *parts_out,
+                               size_t capacity,
+                               size_t *count_out,
+                               zlink_recv_flags_t flags);
+
+// As zlink_recv, on a ROUTER, with every output required. `*token_out` is 0 for plain data; for a
+// request, pass it to zlink_reply.
+zlink_recv_result_t zlink_router_recv(void *s,
+                                      const zlink_routing_id_t **source_out,
+                                      zlink_reply_token_t *token_out,
+                                      zlink_msg_t *parts_out,
+                                      size_t capacity,
+                                      size_t *count_out,
+                                      zlink_recv_flags_t flags);
+
+// As zlink_recv, on a SUB or XSUB. The topic is copied with no NUL and is not one of the parts.
+// If it does not fit, the result is BUFFER_TOO_SMALL and `*topic_len_out` is its length.
+zlink_recv_result_t zlink_subscribe(void *s,
+                                    const zlink_routing_id_t **source_out,
+                                    char *topic_buf,
+                                    size_t topic_capacity,
+                                    size_t *topic_len_out,
+                                    zlink_msg_t *parts_out,
+                                    size_t capacity,
+                                    size_t *count_out,
+                                    zlink_recv_flags_t flags);
+
+// Receives a subscribe (1) or unsubscribe (0) on an XPUB, with its filter copied as a topic is.
+// `*source_out` is NULL if that peer has gone.
+zlink_recv_result_t zlink_xpub_recv(void *s,
+                                    const zlink_routing_id_t **source_out,
+                                    int *subscribed_out,
+                                    char *topic_buf,
+                                    size_t topic_capacity,
+                                    size_t *topic_len_out,
+                                    zlink_recv_flags_t flags);
+
+// Receives one packet on a STREAM socket in packet mode, into two distinct messages that are
+// initialised and empty. On the wire a packet is a 2-byte header length, a 4-byte body length
+// (both big-endian), the header and the body.
+zlink_recv_result_t zlink_stream_recv_packet(void *s,
+                                             const zlink_routing_id_t **source_out,
+                                             zlink_msg_t *header_out,
+                                             zlink_msg_t *body_out,
+                                             zlink_recv_flags_t flags);
+
+// Receives the oldest completion into `out`, which is new or has been closed. A socket holds at
+// most 65,536 open requests, waits and unread completions together.
+zlink_recv_result_t zlink_completion_recv(void *s,
+                                          zlink_completion_t *out,
+                                          zlink_recv_flags_t flags);
+
+// Frees a completion's reply and readies it for the next receive. It may be repeated.
+void zlink_completion_close(zlink_completion_t *completion);
+
+// Lists a ROUTER's ready peers and clears ZLINK_POLLROUTE. With too few rows the result is
+// BUFFER_TOO_SMALL, and `*count_out` is what is needed.
+zlink_config_result_t zlink_router_routes_snapshot(void *s,
+                                                   zlink_router_route_t *rows,
+                                                   size_t capacity,
+                                                   size_t *count_out);
+
+// The route generation of the record that a ROUTER last received; 0 if that receive failed.
+uint64_t zlink_router_recv_route_generation(void *s);
+
+// Lists a socket's connects, with their endpoints packed into `text`, and clears
+// ZLINK_POLLCONNECT. With too little room the result is BUFFER_TOO_SMALL, and both sizes are set.
+zlink_config_result_t zlink_socket_connection_attempts_snapshot(void *s,
+                                                                zlink_connection_attempt_t *rows,
+                                                                size_t capacity,
+                                                                size_t *count_out,
+                                                                char *text,
+                                                                size_t text_capacity,
+                                                                size_t *text_size_out);
+
+// Waits up to `timeout_ms` (-1 is for ever) for any item, and sets every `revents`. Returns how
+// many are ready, or -1. It returns 0 at once if nothing could ever become ready.
+int zlink_poll(zlink_pollitem_t *items,
+               int nitems,
+               long timeout_ms,
+               zlink_config_result_t *error_out);
+
+// Creates a poller: a set of sources whose waits cost only as much as what is ready. It belongs to
+// no context, and takes one call at a time. NULL on failure.
+void *zlink_poller_new(void);
+
+// Frees a poller, leaves its sources open, and sets `*poller_p` to NULL.
+zlink_close_result_t zlink_poller_destroy(void **poller_p);
+
+// The number of sources, or -1.
+int zlink_poller_size(void *poller, zlink_config_result_t *error_out);
+
+// Watches a socket or monitor. If that is closed, the next wait reports ZLINK_POLLERR once.
+zlink_config_result_t zlink_poller_add(void *poller, void *socket, void *user_data, short events);
+
+// Changes what a socket or monitor is watched for.
+zlink_config_result_t zlink_poller_modify(void *poller, void *socket, short events);
+
+// Stops watching a socket or monitor, even a closed one.
+zlink_config_result_t zlink_poller_remove(void *poller, void *socket);
+
+// Watches a descriptor.
+zlink_config_result_t zlink_poller_add_fd(void *poller,
+                                          zlink_fd_t fd,
+                                          void *user_data,
+                                          short events);
+
+// Changes what a descriptor is watched for.
+zlink_config_result_t zlink_poller_modify_fd(void *poller, zlink_fd_t fd, short events);
+
+// Stops watching a descriptor.
+zlink_config_result_t zlink_poller_remove_fd(void *poller, zlink_fd_t fd);
+
+// Watches a timer, which fits one poller at a time.
+zlink_config_result_t zlink_poller_add_timer(void *poller, void *timer, void *user_data);
+
+// Stops watching a timer.
+zlink_config_result_t zlink_poller_remove_timer(void *poller, void *timer);
+
+// Waits as zlink_poll does, and fills up to `n_events` events, one a source. Returns how many,
+// or -1. Signals do not end the wait.
+int zlink_poller_wait(void *poller,
+                      zlink_poller_event_t *events,
+                      int n_events,
+                      long timeout_ms,
+                      zlink_config_result_t *error_out);
+
+// Creates a stopped timer, which belongs to no context. NULL on failure.
+void *zlink_timer_new(void);
+
+// Frees a timer and sets `*timer_p` to NULL. BUSY while it is in a poller.
+zlink_close_result_t zlink_timer_destroy(void **timer_p);
+
+// Fires every `interval_ns`, `repeat_count` times (0 is without end). Unread fires are discarded.
+zlink_config_result_t zlink_timer_start(void *timer, uint64_t interval_ns, uint64_t repeat_count);
+
+// Stops a timer. Its unread fires remain.
+zlink_config_result_t zlink_timer_stop(void *timer);
+
+// Gives the number of the oldest unread fire, counted from 1. It waits for one while the timer
+// runs; on a stopped timer with none the result is NO_DATA.
+zlink_recv_result_t zlink_timer_recv(void *timer, uint64_t *fire_count_out);
+
+// Starts reporting a socket's events, and returns a handle that can also be polled. It stops the
+// socket's earlier monitor, which must still be closed. NULL on failure.
+void *zlink_socket_monitor_open(void *socket, const zlink_socket_monitor_open_options_t *options);
+
+// Receives the oldest event, waiting up to a second unless DONTWAIT is given.
+zlink_recv_result_t zlink_socket_monitor_recv(void *monitor,
+                                              zlink_socket_monitor_event_t *out,
+                                              zlink_recv_flags_t flags);
+
+// Fills `out` with the present state of the monitored socket.
+zlink_config_result_t zlink_monitor_status(void *monitor, zlink_monitor_status_t *out);
+
+// Closes a monitor and sets `*monitor_p` to NULL.
+zlink_close_result_t zlink_monitor_close(void **monitor_p);
+
+// Sleeps for whole seconds.
+void zlink_sleep(int seconds);
+
+// Runs `func(arg)` on a new thread. NULL on failure.
+void *zlink_thread_start(zlink_thread_fn *func, void *arg);
+
+// Waits for a thread to end, and frees its handle.
+void zlink_thread_join(void *thread);
+
+// Starts a stopwatch.
+void *zlink_stopwatch_start(void);
+
+// Microseconds since the stopwatch started.
+unsigned long zlink_stopwatch_intermediate(void *watch);
+
+// Microseconds since the stopwatch started. Frees it.
+unsigned long zlink_stopwatch_stop(void *watch);
+
+// Creates a counter at 0, which threads may share.
+void *zlink_atomic_counter_new(void);
+
+// Sets a counter.
+void zlink_atomic_counter_set(void *counter, int value);
+
+// Adds 1, and returns the value from before.
+int zlink_atomic_counter_inc(void *counter);
+
+// Subtracts 1. Returns 0 if the counter is now zero, else 1.
+int zlink_atomic_counter_dec(void *counter);
+
+// Reads a counter.
+int zlink_atomic_counter_value(void *counter);
+
+// Frees a counter and sets `*counter_p` to NULL.
+void zlink_atomic_counter_destroy(void **counter_p);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+// Shorter names.
+#define ZLINK_DONTWAIT ZLINK_SEND_FLAGS_DONTWAIT
+#define ZLINK_DISCONNECT_UNKNOWN ZLINK_DISCONNECT_REASON_UNKNOWN
+#define ZLINK_DISCONNECT_HANDSHAKE_FAILED ZLINK_DISCONNECT_REASON_HANDSHAKE_FAILED
+#define ZLINK_DISCONNECT_TRANSPORT_ERROR ZLINK_DISCONNECT_REASON_TRANSPORT_ERROR
+#define ZLINK_DISCONNECT_CTX_TERM ZLINK_DISCONNECT_REASON_CTX_TERM
+#define ZLINK_EVENT_CONNECTED ZLINK_SOCKET_MONITOR_EVENT_CONNECTED
+#define ZLINK_EVENT_CONNECT_DELAYED ZLINK_SOCKET_MONITOR_EVENT_CONNECT_DELAYED
+#define ZLINK_EVENT_CONNECT_RETRIED ZLINK_SOCKET_MONITOR_EVENT_CONNECT_RETRIED
+#define ZLINK_EVENT_LISTENING ZLINK_SOCKET_MONITOR_EVENT_LISTENING
+#define ZLINK_EVENT_BIND_FAILED ZLINK_SOCKET_MONITOR_EVENT_BIND_FAILED
+#define ZLINK_EVENT_ACCEPTED ZLINK_SOCKET_MONITOR_EVENT_ACCEPTED
+#define ZLINK_EVENT_ACCEPT_FAILED ZLINK_SOCKET_MONITOR_EVENT_ACCEPT_FAILED
+#define ZLINK_EVENT_CLOSED ZLINK_SOCKET_MONITOR_EVENT_CLOSED
+#define ZLINK_EVENT_CLOSE_FAILED ZLINK_SOCKET_MONITOR_EVENT_CLOSE_FAILED
+#define ZLINK_EVENT_DISCONNECTED ZLINK_SOCKET_MONITOR_EVENT_DISCONNECTED
+#define ZLINK_EVENT_MONITOR_STOPPED ZLINK_SOCKET_MONITOR_EVENT_MONITOR_STOPPED
+#define ZLINK_EVENT_HANDSHAKE_FAILED_NO_DETAIL ZLINK_SOCKET_MONITOR_EVENT_HANDSHAKE_FAILED_NO_DETAIL
+#define ZLINK_EVENT_CONNECTION_READY ZLINK_SOCKET_MONITOR_EVENT_CONNECTION_READY
+#define ZLINK_EVENT_HANDSHAKE_FAILED_PROTOCOL ZLINK_SOCKET_MONITOR_EVENT_HANDSHAKE_FAILED_PROTOCOL
+#define ZLINK_EVENT_HANDSHAKE_FAILED_AUTH ZLINK_SOCKET_MONITOR_EVENT_HANDSHAKE_FAILED_AUTH
+#define ZLINK_EVENT_PEER_WEIGHT_CHANGED ZLINK_SOCKET_MONITOR_EVENT_PEER_WEIGHT_CHANGED
+#define ZLINK_EVENT_SEND_FLOW_PAUSED ZLINK_SOCKET_MONITOR_EVENT_SEND_FLOW_PAUSED
+#define ZLINK_EVENT_SEND_FLOW_RESUMED ZLINK_SOCKET_MONITOR_EVENT_SEND_FLOW_RESUMED
+#define ZLINK_EVENT_FLOW_STATE_STALE ZLINK_SOCKET_MONITOR_EVENT_FLOW_STATE_STALE
+#define ZLINK_EVENT_ALL ZLINK_SOCKET_MONITOR_EVENT_ALL
+
+// These fail to compile where structs are laid out otherwise than in the library.
+typedef char zlink_msg_t_layout[sizeof(zlink_msg_t) == 64 ? 1 : -1];
+typedef char zlink_routing_id_t_layout[sizeof(zlink_routing_id_t) == 256
+  && offsetof(zlink_routing_id_t, size) == 0
+  && offsetof(zlink_routing_id_t, data) == 1 ? 1 : -1];
+typedef char zlink_completion_t_layout[sizeof(zlink_completion_t) == 312
+  && offsetof(zlink_completion_t, struct_size) == 0
+  && offsetof(zlink_completion_t, kind) == 4
+  && offsetof(zlink_completion_t, completion_id) == 8
+  && offsetof(zlink_completion_t, user_context) == 16
+  && offsetof(zlink_completion_t, peer_rid) == 24
+  && offsetof(zlink_completion_t, send_result) == 280
+  && offsetof(zlink_completion_t, send_terminal_errno) == 284
+  && offsetof(zlink_completion_t, request_result) == 288
+  && offsetof(zlink_completion_t, reply_parts) == 296
+  && offsetof(zlink_completion_t, reply_part_count) == 304 ? 1 : -1];
+typedef char zlink_router_route_t_layout[sizeof(zlink_router_route_t) == 264
+  && offsetof(zlink_router_route_t, rid) == 0
+  && offsetof(zlink_router_route_t, route_generation) == 256 ? 1 : -1];
+typedef char zlink_connection_failure_t_layout[sizeof(zlink_connection_failure_t) == 16
+  && offsetof(zlink_connection_failure_t, kind) == 0
+  && offsetof(zlink_connection_failure_t, stage) == 4
+  && offsetof(zlink_connection_failure_t, normalized_errno) == 8
+  && offsetof(zlink_connection_failure_t, disconnect_reason) == 12 ? 1 : -1];
+typedef char zlink_connection_attempt_t_layout[sizeof(zlink_connection_attempt_t) == 64
+  && offsetof(zlink_connection_attempt_t, endpoint_offset) == 0
+  && offsetof(zlink_connection_attempt_t, endpoint_length) == 8
+  && offsetof(zlink_connection_attempt_t, intent_id) == 16
+  && offsetof(zlink_connection_attempt_t, revision) == 24
+  && offsetof(zlink_connection_attempt_t, last_failure_id) == 32
+  && offsetof(zlink_connection_attempt_t, state) == 40
+  && offsetof(zlink_connection_attempt_t, last_failure) == 44 ? 1 : -1];
+typedef char zlink_pollitem_t_layout[sizeof(zlink_pollitem_t) == 16
+  && offsetof(zlink_pollitem_t, socket) == 0
+  && offsetof(zlink_pollitem_t, fd) == 8
+  && offsetof(zlink_pollitem_t, events) == 12
+  && offsetof(zlink_pollitem_t, revents) == 14 ? 1 : -1];
+typedef char zlink_poller_event_t_layout[sizeof(zlink_poller_event_t) == 48
+  && offsetof(zlink_poller_event_t, source_kind) == 0
+  && offsetof(zlink_poller_event_t, socket) == 8
+  && offsetof(zlink_poller_event_t, fd) == 16
+  && offsetof(zlink_poller_event_t, timer) == 24
+  && offsetof(zlink_poller_event_t, user_data) == 32
+  && offsetof(zlink_poller_event_t, events) == 40 ? 1 : -1];
+typedef char zlink_socket_monitor_open_options_t_layout[sizeof(zlink_socket_monitor_open_options_t) == 16
+  && offsetof(zlink_socket_monitor_open_options_t, events) == 0
+  && offsetof(zlink_socket_monitor_open_options_t, monitor_hwm_bytes) == 8 ? 1 : -1];
+typedef char zlink_monitor_event_t_layout[sizeof(zlink_monitor_event_t) == 800
+  && offsetof(zlink_monitor_event_t, event) == 0
+  && offsetof(zlink_monitor_event_t, value) == 8
+  && offsetof(zlink_monitor_event_t, routing_id) == 16
+  && offsetof(zlink_monitor_event_t, local_addr) == 272
+  && offsetof(zlink_monitor_event_t, remote_addr) == 528
+  && offsetof(zlink_monitor_event_t, connection_id) == 784
+  && offsetof(zlink_monitor_event_t, transport_lane) == 792
+  && offsetof(zlink_monitor_event_t, flags) == 796 ? 1 : -1];
+typedef char zlink_monitor_status_t_layout[sizeof(zlink_monitor_status_t) == 232
+  && offsetof(zlink_monitor_status_t, abi_version) == 0
+  && offsetof(zlink_monitor_status_t, struct_size) == 4
+  && offsetof(zlink_monitor_status_t, source_kind) == 8
+  && offsetof(zlink_monitor_status_t, state_flags) == 12
+  && offsetof(zlink_monitor_status_t, detail_flags) == 16
+  && offsetof(zlink_monitor_status_t, snd_pending_msgs) == 24
+  && offsetof(zlink_monitor_status_t, rcv_pending_msgs) == 32
+  && offsetof(zlink_monitor_status_t, snd_pending_bytes) == 40
+  && offsetof(zlink_monitor_status_t, rcv_pending_bytes) == 48
+  && offsetof(zlink_monitor_status_t, auto_hwm_enabled) == 56
+  && offsetof(zlink_monitor_status_t, auto_hwm_profile) == 60
+  && offsetof(zlink_monitor_status_t, auto_hwm_role) == 64
+  && offsetof(zlink_monitor_status_t, auto_hwm_policy_class) == 68
+  && offsetof(zlink_monitor_status_t, auto_hwm_planned_sndhwm_bytes) == 72
+  && offsetof(zlink_monitor_status_t, auto_hwm_planned_rcvhwm_bytes) == 80
+  && offsetof(zlink_monitor_status_t, auto_hwm_applied_sndhwm_bytes) == 88
+  && offsetof(zlink_monitor_status_t, auto_hwm_applied_rcvhwm_bytes) == 96
+  && offsetof(zlink_monitor_status_t, auto_hwm_effective_sndbuf) == 104
+  && offsetof(zlink_monitor_status_t, auto_hwm_effective_rcvbuf) == 108
+  && offsetof(zlink_monitor_status_t, auto_hwm_last_recalc_ms) == 112
+  && offsetof(zlink_monitor_status_t, auto_hwm_last_recalc_reason) == 120
+  && offsetof(zlink_monitor_status_t, auto_hwm_send_blocked_ratio_ppm) == 124
+  && offsetof(zlink_monitor_status_t, auto_hwm_deferred_sndhwm_bytes) == 128
+  && offsetof(zlink_monitor_status_t, auto_hwm_deferred_rcvhwm_bytes) == 136
+  && offsetof(zlink_monitor_status_t, auto_hwm_deferred_sndhwm_valid) == 144
+  && offsetof(zlink_monitor_status_t, auto_hwm_deferred_rcvhwm_valid) == 148
+  && offsetof(zlink_monitor_status_t, snd_bytes_in_flight) == 152
+  && offsetof(zlink_monitor_status_t, rcv_bytes_in_flight) == 160
+  && offsetof(zlink_monitor_status_t, minimum_core_message_charge_bytes) == 168
+  && offsetof(zlink_monitor_status_t, oversize_message_admission_count) == 176
+  && offsetof(zlink_monitor_status_t, oversize_message_admission_max_bytes) == 184
+  && offsetof(zlink_monitor_status_t, flow_paused_connections) == 192
+  && offsetof(zlink_monitor_status_t, flow_pause_applied_total) == 200
+  && offsetof(zlink_monitor_status_t, flow_resume_applied_total) == 208
+  && offsetof(zlink_monitor_status_t, flow_state_stale_total) == 216
+  && offsetof(zlink_monitor_status_t, flow_pause_duration_ms) == 224 ? 1 : -1];
+typedef char zlink_auto_hwm_budget_snapshot_t_layout[sizeof(zlink_auto_hwm_budget_snapshot_t) == 344
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, abi_version) == 0
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, struct_size) == 4
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, budget_generation) == 8
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, measurement_epoch) == 16
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, configured_memory_limit_bytes) == 24
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, runtime_memory_limit_bytes) == 32
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, resolved_memory_limit_bytes) == 40
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, configured_core_budget_bytes) == 48
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, effective_core_budget_bytes) == 56
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, total_planned_hwm_bytes) == 64
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, total_applied_hwm_bytes) == 72
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, manual_reserved_hwm_bytes) == 80
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, core_queue_accounted_bytes) == 88
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, application_accounted_bytes) == 96
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, current_accounted_bytes) == 104
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, provisional_accounted_bytes) == 112
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, peak_accounted_bytes) == 120
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, completion_current_accounted_bytes) == 128
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, completion_peak_accounted_bytes) == 136
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, completion_pending_message_count) == 144
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, total_messaging_accounted_bytes) == 152
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, monitor_queue_applied_hwm_bytes) == 160
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, monitor_queue_accounted_bytes) == 168
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, total_instance_applied_hwm_bytes) == 176
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, total_instance_accounted_bytes) == 184
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, oversize_admission_count) == 192
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, largest_oversize_message_bytes) == 200
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, active_directional_queue_count) == 208
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, active_completion_directional_queue_count) == 216
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, active_send_queue_count) == 224
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, active_receive_queue_count) == 232
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, outstanding_application_lease_count) == 240
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, retired_queue_count) == 248
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, deferred_origin_credit_bytes) == 256
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, unlimited_manual_queue_count) == 264
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, blocked_ratio_ppm) == 272
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, flags) == 276
+  && offsetof(zlink_auto_hwm_budget_snapshot_t, reserved_u64) == 280 ? 1 : -1];
+
+#endif

@@ -1,0 +1,20 @@
+//! Fails the build if a struct leaves the layout that C expects.
+
+use super::completion::*;
+use super::context::*;
+use super::message::*;
+use super::monitor::*;
+use super::poll::*;
+use super::snapshot::*;
+use super::socket::*;
+
+macro_rules! layouts {
+    ($($type:ident $size:literal { $($field:ident $offset:literal),* })*) => {
+        const _: () = {$(
+            assert!(size_of::<$type>() == $size);
+            $(assert!(std::mem::offset_of!($type, $field) == $offset);)*
+        )*};
+    };
+}
+
+include!("layout_table.rs");

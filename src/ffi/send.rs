@@ -1,0 +1,249 @@
+//! The five calls that submit a record.
+
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+use std::slice;
+
+use super::args::{c_str, input, longest, may_wait, null, store};
+use super::boundary::status;
+use super::handles::{socket, word};
+use super::message::{no_message, zlink_msg_t};
+use super::results::zlink_submit_result_t;
+use super::socket::zlink_routing_id_t;
+use crate::error;
+use crate::error::errno::EFAULT;
+use crate::error::{Error, Result};
+use crate::message::Message;
+use crate::socket::{Socket, Submit};
+
+/// Whether a send may wait, for up to ZLINK_OPT_SNDTIMEO.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum zlink_send_flags_t {
+    ZLINK_SEND_FLAGS_NONE = 0,
+    ZLINK_SEND_FLAGS_DONTWAIT = 1,
+}
+
+/// Names a request or a wait for room in its completion. 0 means none.
+pub type zlink_completion_id_t = u64;
+
+/// Names a received request, for its reply. 0 means that the record is not a request.
+pub type zlink_reply_token_t = u64;
+
+/// The caller's parts, which are left empty however the call ends.
+struct Taken<'a>(&'a mut [Message]);
+
+impl Drop for Taken<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.iter_mut().for_each(Message::clear);
+    }
+}
+
+/// Runs a submit: `check` converts the other arguments, and `call` hands the record to the core.
+///
+/// # Safety
+/// `parts` follows the pointer rule.
+#[inline(always)]
+pub unsafe fn submit<A>(
+    s: *mut c_void,
+    parts: *mut Message,
+    count: usize,
+    check: impl FnOnce() -> Result<A>,
+    call: impl FnOnce(Socket, A, &mut [Message]) -> Result<()>,
+) -> zlink_submit_result_t {
+    status(|| {
+        if parts.is_null() {
+            return Err(null(EFAULT, "parts"));
+        }
+        if count == 0 || count > longest::<Message>() {
+            return Err(bad_count(count, check().err()));
+        }
+        let mut all_valid = true;
+        // SAFETY: each slot is in the caller's array, and holds a message before the slice is made.
+        let taken = Taken(unsafe {
+            for slot in (0..count).map(|index| parts.add(index)) {
+                if !Message::is_valid(slot) {
+                    all_valid = false;
+                    slot.write(Message::empty());
+                }
+            }
+            slice::from_raw_parts_mut(parts, count)
+        });
+        let socket = socket(s)?;
+        let arguments = check().map_err(|error| unless_closed(socket, error))?;
+        if !all_valid {
+            return Err(no_message());
+        }
+        call(socket, arguments, taken.0)
+    })
+}
+
+/// A null pointer among the other arguments is reported first.
+#[cold]
+fn bad_count(count: usize, other: Option<Error>) -> Error {
+    let missing = other.filter(|error| error.errno() == EFAULT);
+    missing.unwrap_or_else(|| error!(EINVAL, "a record cannot have {count} parts"))
+}
+
+/// A closed handle is reported before a bad value, though only the core can tell that it is closed.
+#[cold]
+fn unless_closed(socket: Socket, error: Error) -> Error {
+    socket.socket_type().err().filter(|closed| closed.errno() == EFAULT).unwrap_or(error)
+}
+
+/// Runs a submit that may earn a completion, whose id is stored whatever the result.
+///
+/// # Safety
+/// `id_out` follows the pointer rule.
+#[inline(always)]
+unsafe fn with_id(
+    user_context: *mut c_void,
+    id_out: *mut u64,
+    run: impl FnOnce(&mut Submit) -> zlink_submit_result_t,
+) -> zlink_submit_result_t {
+    let mut terms = Submit { wait: false, user_context: word(user_context), id: 0 };
+    let result = run(&mut terms);
+    // SAFETY: the caller's promise.
+    unsafe { store(id_out, terms.id) };
+    result
+}
+
+/// # Safety
+/// The pointers follow the pointer rule, and `target` gives a peer that outlives the call.
+#[inline(always)]
+unsafe fn send<'a>(
+    s: *mut c_void,
+    target: impl FnOnce() -> Result<Option<&'a [u8]>>,
+    (parts, count): (*mut Message, usize),
+    flags: MaybeUninit<zlink_send_flags_t>,
+    user_context: *mut c_void,
+    id_out: *mut u64,
+) -> zlink_submit_result_t {
+    let check = || match (target()?, may_wait(flags)?) {
+        (_, true) if !user_context.is_null() => {
+            Err(error!(EINVAL, "a blocking send has no completion, so it takes no user_context"))
+        }
+        arguments => Ok(arguments),
+    };
+    // SAFETY: the caller's promise.
+    unsafe {
+        with_id(user_context, id_out, |terms| {
+            submit(s, parts, count, check, |socket, (target, wait), parts| {
+                terms.wait = wait;
+                socket.send(target, parts, terms)
+            })
+        })
+    }
+}
+
+/// The peer and token that a reply names.
+///
+/// # Safety
+/// `source` follows the pointer rule.
+#[inline]
+pub unsafe fn requester<'a>(source: *const zlink_routing_id_t, token: u64) -> Result<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    let source = unsafe { input(source, EFAULT, "source") }?.peer()?;
+    if token == 0 {
+        return Err(error!(EINVAL, "the reply token is 0: that record was not a request"));
+    }
+    Ok(source)
+}
+
+/// Queues one record of `count` parts on a PAIR or DEALER. When DONTWAIT finds no room, the result
+/// is BACKPRESSURED and the optional `id_out` names a WRITABLE completion that will come, carrying
+/// `user_context`. A blocking send takes no `user_context`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zlink_send(
+    s: *mut c_void,
+    parts: *mut zlink_msg_t,
+    count: usize,
+    flags: MaybeUninit<zlink_send_flags_t>,
+    user_context: *mut c_void,
+    id_out: *mut zlink_completion_id_t,
+) -> zlink_submit_result_t {
+    // SAFETY: the pointer rule.
+    unsafe { send(s, || Ok(None), (parts, count), flags, user_context, id_out) }
+}
+
+/// As zlink_send, to one peer of a ROUTER or STREAM socket. STREAM takes one part, and an empty
+/// one closes that connection.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zlink_send_rid(
+    s: *mut c_void,
+    target: *const zlink_routing_id_t,
+    parts: *mut zlink_msg_t,
+    count: usize,
+    flags: MaybeUninit<zlink_send_flags_t>,
+    user_context: *mut c_void,
+    id_out: *mut zlink_completion_id_t,
+) -> zlink_submit_result_t {
+    // SAFETY: the pointer rule.
+    unsafe {
+        let target = || input(target, EFAULT, "target")?.peer().map(Some);
+        send(s, target, (parts, count), flags, user_context, id_out)
+    }
+}
+
+/// Queues a request. A DEALER passes a NULL `target`; a ROUTER names another ROUTER. Each OK leads
+/// to exactly one REQUEST completion, with `*id_out` and `user_context`. A `timeout_ms` of 0 stands
+/// for the socket's REQUEST_TIMEOUT_MS option. Backpressure is as for zlink_send.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zlink_request(
+    s: *mut c_void,
+    target: *const zlink_routing_id_t,
+    parts: *mut zlink_msg_t,
+    count: usize,
+    flags: MaybeUninit<zlink_send_flags_t>,
+    timeout_ms: u32,
+    user_context: *mut c_void,
+    id_out: *mut zlink_completion_id_t,
+) -> zlink_submit_result_t {
+    // SAFETY: the pointer rule.
+    unsafe {
+        let target = || target.as_ref().map(zlink_routing_id_t::peer).transpose();
+        let check = || Ok((target()?, may_wait(flags)?));
+        with_id(user_context, id_out, |terms| {
+            submit(s, parts, count, check, |socket, (target, wait), parts| {
+                terms.wait = wait;
+                socket.request(target, parts, timeout_ms, terms)
+            })
+        })
+    }
+}
+
+/// Answers the request that zlink_router_recv gave with `source` and `token`, waiting for room up
+/// to ZLINK_OPT_SNDTIMEO. OK spends the token, and so does NOT_CONNECTED: the requester has gone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zlink_reply(
+    s: *mut c_void,
+    source: *const zlink_routing_id_t,
+    token: zlink_reply_token_t,
+    parts: *mut zlink_msg_t,
+    count: usize,
+) -> zlink_submit_result_t {
+    // SAFETY: the pointer rule.
+    unsafe {
+        let check = || requester(source, token);
+        submit(s, parts, count, check, |socket, source, parts| socket.reply(source, token, parts))
+    }
+}
+
+/// Sends a record from a PUB or XPUB to each subscriber with a filter that `topic` starts with.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zlink_publish(
+    s: *mut c_void,
+    topic: *const c_char,
+    parts: *mut zlink_msg_t,
+    count: usize,
+    flags: MaybeUninit<zlink_send_flags_t>,
+) -> zlink_submit_result_t {
+    // SAFETY: the pointer rule.
+    unsafe {
+        let check = || Ok((c_str(topic, EFAULT, "topic")?, may_wait(flags)?));
+        submit(s, parts, count, check, |socket, (topic, wait), parts| {
+            socket.publish(topic, parts, wait)
+        })
+    }
+}
