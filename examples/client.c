@@ -36,7 +36,8 @@ int main(int argc, char **argv) {
     check(zlink_msg_init_size(&request, strlen(argv[i])));
     memcpy(zlink_msg_data(&request), argv[i], strlen(argv[i]));
     // The word goes along as the user context, and comes back in the completion.
-    check(zlink_request(dealer, NULL, &request, 1, ZLINK_SEND_FLAGS_NONE, TIMEOUT_MS, argv[i], NULL));
+    check(zlink_request(dealer, NULL, &request, 1, ZLINK_SEND_FLAGS_NONE, TIMEOUT_MS, argv[i],
+                        NULL));
   }
 
   int failures = 0;
@@ -46,7 +47,8 @@ int main(int argc, char **argv) {
     const char *word = completion.user_context;
     if (completion.request_result == ZLINK_REQUEST_OK) {
       zlink_msg_t *reply = &completion.reply_parts[0];
-      printf("client: %s -> %.*s\n", word, (int)zlink_msg_size(reply), (char *)zlink_msg_data(reply));
+      const char *text = zlink_msg_data(reply);
+      printf("client: %s -> %.*s\n", word, (int)zlink_msg_size(reply), text);
     } else {
       printf("client: %s failed with result %d\n", word, (int)completion.request_result);
       failures++;

@@ -7,7 +7,7 @@
 //! Every `unsafe` export relies on *the pointer rule*: a pointer argument is null, or is aligned
 //! and valid throughout the call for the type, count and direction that its doc comment gives,
 //! with no other thread using what it points to. Handles are never dereferenced, so any value is
-//! safe. C may put any number in an enum, so enums arrive as `MaybeUninit` and are read as integers.
+//! safe. C may put any number in an enum, so enums arrive as `MaybeUninit`, read as integers.
 #![allow(unsafe_code, non_camel_case_types)]
 #![expect(dead_code, reason = "most enum values are only ever named by C")]
 

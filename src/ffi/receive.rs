@@ -188,8 +188,8 @@ pub unsafe extern "C" fn zlink_stream_recv_packet(
     body_out: *mut zlink_msg_t,
     flags: MaybeUninit<zlink_recv_flags_t>,
 ) -> zlink_recv_result_t {
-    // SAFETY: the pointer rule. Both outputs are found to hold messages before they are replaced, and
-    // a packet that is delivered has filled both slots.
+    // SAFETY: the pointer rule. Both outputs are found to hold messages before they are replaced,
+    // and a packet that is delivered has filled both slots.
     status(|| unsafe {
         if header_out.is_null() || body_out.is_null() {
             return Err(null(EFAULT, if header_out.is_null() { "header_out" } else { "body_out" }));

@@ -36,15 +36,16 @@ struct BlockedCall {
 impl Obstacle {
     fn error(self, record: &Outgoing<'_>, waited: bool) -> Error {
         let any_router = record.head.kind == Kind::Request && record.target.is_none();
-        match self {
+        let error = match self {
             Self::NoPeer if any_router && waited => error!(ENOTCONN, "no ROUTER is connected"),
             Self::NoPeer => error!(EAGAIN, "no peer is connected"),
             Self::Weightless if any_router && waited => {
-                error!(ECONNREFUSED, "every ROUTER has weight 0")
+                return error!(ECONNREFUSED, "every ROUTER has weight 0");
             }
             Self::Weightless => error!(EAGAIN, "the peer has weight 0"),
             Self::NoRoom => error!(EAGAIN, "the peer has paused, or is at its ZLINK_OPT_SNDHWM"),
-        }
+        };
+        if waited { error.during("ZLINK_OPT_SNDTIMEO ran out") } else { error }
     }
 }
 

@@ -63,8 +63,12 @@ fn layout_checks() -> String {
     macro_rules! layouts {
         ($($type:ident $size:literal { $($field:ident $offset:literal),* })*) => {
             concat!($(
-                "typedef char ", stringify!($type), "_layout[sizeof(", stringify!($type), ") == ", $size,
-                $("\n  && offsetof(", stringify!($type), ", ", stringify!($field), ") == ", $offset,)*
+                "typedef char ", stringify!($type), "_layout[",
+                "sizeof(", stringify!($type), ") == ", $size,
+                $(
+                    "\n  && offsetof(", stringify!($type), ", ", stringify!($field), ")",
+                    " == ", $offset,
+                )*
                 " ? 1 : -1];\n",
             )*)
         };

@@ -27,7 +27,8 @@ macro_rules! option_table {
         stored { $(
             $(#[doc = $doc:literal])+
             $_stored:ident $names:tt $field:ident: $type:ty $(= $default:literal)?
-            $(, min $min:literal)? $(, max $max:literal)? $(, access $access:ident)? $(, on $_on:tt)?;
+            $(, min $min:literal)? $(, max $max:literal)? $(, access $access:ident)?
+            $(, on $_on:tt)?;
         )* }
         handled { $(
             $(#[doc = $h_doc:literal])+
