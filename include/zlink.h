@@ -514,6 +514,23 @@ typedef enum zlink_monitor_source_kind_t {
   ZLINK_MONITOR_SOURCE_SOCKET = 1,
 } zlink_monitor_source_kind_t;
 
+// The status of a Bolt response. An addition.
+typedef enum zlink_bolt_status_t {
+  ZLINK_BOLT_SUCCESS = 0,
+  ZLINK_BOLT_ERROR = 1,
+  ZLINK_BOLT_SERVER_EXCEPTION = 2,
+  ZLINK_BOLT_UNKNOWN = 3,
+  ZLINK_BOLT_SERVER_THREADPOOL_BUSY = 4,
+  ZLINK_BOLT_ERROR_COMM = 5,
+  ZLINK_BOLT_NO_PROCESSOR = 6,
+  ZLINK_BOLT_TIMEOUT = 7,
+  ZLINK_BOLT_CLIENT_SEND_ERROR = 8,
+  ZLINK_BOLT_CODEC_EXCEPTION = 9,
+  ZLINK_BOLT_CONNECTION_CLOSED = 16,
+  ZLINK_BOLT_SERVER_SERIAL_EXCEPTION = 17,
+  ZLINK_BOLT_SERVER_DESERIAL_EXCEPTION = 18,
+} zlink_bolt_status_t;
+
 // How generous automatic queue limits are.
 typedef enum zlink_auto_hwm_profile_t {
   // 2% of memory, 32 KiB to 512 KiB a queue.
@@ -535,6 +552,22 @@ typedef enum zlink_auto_hwm_recalc_reason_t {
   ZLINK_AUTO_HWM_RECALC_REASON_REFRESH = 4,
   ZLINK_AUTO_HWM_RECALC_REASON_DEFERRED_SHRINK = 5,
 } zlink_auto_hwm_recalc_reason_t;
+
+// The usual labels on Bolt content. The library never looks inside it. An addition.
+typedef enum zlink_bolt_codec_t {
+  ZLINK_BOLT_CODEC_HESSIAN2 = 1,
+  ZLINK_BOLT_CODEC_JAVA = 2,
+  ZLINK_BOLT_CODEC_PROTOBUF = 11,
+  ZLINK_BOLT_CODEC_JSON = 12,
+  ZLINK_BOLT_CODEC_MSGPACK = 13,
+} zlink_bolt_codec_t;
+
+// Values of ZLINK_OPT_BOLT_VERSION. Only 2.2 can carry a CRC. An addition.
+typedef enum zlink_bolt_version_t {
+  ZLINK_BOLT_V1 = 1,
+  ZLINK_BOLT_V2_1 = 2,
+  ZLINK_BOLT_V2_2 = 3,
+} zlink_bolt_version_t;
 
 // Why a connection attempt failed.
 typedef enum zlink_connection_failure_kind_t {
@@ -940,6 +973,45 @@ typedef struct zlink_monitor_status_t {
   // The length of the last pause that ended.
   uint64_t flow_pause_duration_ms;
 } zlink_monitor_status_t;
+
+// What came with a request beside its parts. An addition.
+typedef struct zlink_request_extras_t {
+  // Until the requester stops waiting: 0 once it has, -1 if it did not say.
+  int64_t time_left_ms;
+  // The protocol's label for how the content is serialised; 0 in ZMP.
+  uint8_t codec;
+} zlink_request_extras_t;
+
+// A remote failure that has more to say than a number. An addition.
+typedef struct zlink_exception_t {
+  // NULL if there is no exception.
+  const char *class_name;
+  const char *text;
+  // With `port`, where to ask instead; empty if the peer named no place.
+  const char *host;
+  uint16_t port;
+  bool do_not_retry;
+} zlink_exception_t;
+
+// How a request ended, in more detail than its zlink_request_result_t. An addition.
+typedef struct zlink_reply_extras_t {
+  // The errno behind the result, or 0.
+  int error;
+  // A Bolt response's zlink_bolt_status_t; 0 if none came.
+  uint16_t status;
+  // As in zlink_request_extras_t.
+  uint8_t codec;
+  // An HBase peer's exception. Its strings last until this thread receives another reply's extras.
+  zlink_exception_t exception;
+} zlink_reply_extras_t;
+
+// One entry of a SOFARPC header map. It points into the header, and has no NULs. An addition.
+typedef struct zlink_bolt_pair_t {
+  const char *key;
+  size_t key_size;
+  const char *value;
+  size_t value_size;
+} zlink_bolt_pair_t;
 
 // Bits of zlink_poller_event_flag_e.
 typedef short zlink_poller_event_mask_t;
@@ -1420,6 +1492,44 @@ int zlink_atomic_counter_value(void *counter);
 // Frees a counter and sets `*counter_p` to NULL.
 void zlink_atomic_counter_destroy(void **counter_p);
 
+// Describes the request that `token` names, until it is answered; then NOT_FOUND. An addition.
+zlink_config_result_t zlink_request_extras(void *s,
+                                           zlink_reply_token_t token,
+                                           zlink_request_extras_t *out);
+
+// As zlink_completion_recv, and also fills `extras`, which need not be closed. They are all zero
+// for a WRITABLE completion. An addition.
+zlink_recv_result_t zlink_completion_recv_extras(void *s,
+                                                 zlink_completion_t *out,
+                                                 zlink_reply_extras_t *extras,
+                                                 zlink_recv_flags_t flags);
+
+// As zlink_reply, with a status, and with three parts or none. A requester that does not speak
+// Bolt gets the nearest failure of its own protocol. An addition.
+zlink_submit_result_t zlink_bolt_reply(void *s,
+                                       const zlink_routing_id_t *source,
+                                       zlink_reply_token_t token,
+                                       zlink_bolt_status_t status,
+                                       zlink_msg_t *parts,
+                                       size_t count);
+
+// Initialises `header` as a SOFARPC map. `strings` holds each pair's key and then its value.
+// A header of over 32,767 bytes is EMSGSIZE. An addition.
+zlink_config_result_t zlink_bolt_header_build(zlink_msg_t *header,
+                                              const char *const *strings,
+                                              size_t pair_count);
+
+// Gives the pair at `*offset`, which starts at 0, and moves that past it. NOT_FOUND at the end;
+// INVALID_ARGUMENT if the header is not a map. Pairs with a Java null are skipped. An addition.
+zlink_config_result_t zlink_bolt_header_next(const zlink_msg_t *header,
+                                             size_t *offset,
+                                             zlink_bolt_pair_t *pair);
+
+// Gives the last pair that has this key. Fails as zlink_bolt_header_next does. An addition.
+zlink_config_result_t zlink_bolt_header_find(const zlink_msg_t *header,
+                                             const char *key,
+                                             zlink_bolt_pair_t *pair);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
@@ -1467,6 +1577,20 @@ typedef char zlink_completion_t_layout[sizeof(zlink_completion_t) == 312
   && offsetof(zlink_completion_t, request_result) == 288
   && offsetof(zlink_completion_t, reply_parts) == 296
   && offsetof(zlink_completion_t, reply_part_count) == 304 ? 1 : -1];
+typedef char zlink_request_extras_t_layout[sizeof(zlink_request_extras_t) == 16
+  && offsetof(zlink_request_extras_t, time_left_ms) == 0
+  && offsetof(zlink_request_extras_t, codec) == 8 ? 1 : -1];
+typedef char zlink_exception_t_layout[sizeof(zlink_exception_t) == 32
+  && offsetof(zlink_exception_t, class_name) == 0
+  && offsetof(zlink_exception_t, text) == 8
+  && offsetof(zlink_exception_t, host) == 16
+  && offsetof(zlink_exception_t, port) == 24
+  && offsetof(zlink_exception_t, do_not_retry) == 26 ? 1 : -1];
+typedef char zlink_reply_extras_t_layout[sizeof(zlink_reply_extras_t) == 40
+  && offsetof(zlink_reply_extras_t, error) == 0
+  && offsetof(zlink_reply_extras_t, status) == 4
+  && offsetof(zlink_reply_extras_t, codec) == 6
+  && offsetof(zlink_reply_extras_t, exception) == 8 ? 1 : -1];
 typedef char zlink_router_route_t_layout[sizeof(zlink_router_route_t) == 264
   && offsetof(zlink_router_route_t, rid) == 0
   && offsetof(zlink_router_route_t, route_generation) == 256 ? 1 : -1];

@@ -2,6 +2,7 @@
 
 use super::completion::*;
 use super::context::*;
+use super::extras::*;
 use super::message::*;
 use super::monitor::*;
 use super::poll::*;

@@ -42,3 +42,8 @@ mod timer;
 mod monitor;
 
 mod utility;
+
+mod extras;
+
+#[cfg(feature = "bolt")]
+mod bolt;

@@ -66,6 +66,8 @@ fn protocol_for(wire: Wire, options: &Arc<Options>, role: Role) -> Box<dyn Proto
     match wire {
         Wire::Zmp if options.socket_type == SocketType::Stream => Box::new(Raw::new(options)),
         Wire::Zmp => Box::new(Zmp::new(options, role)),
+        #[cfg(feature = "bolt")]
+        Wire::Bolt => Box::new(crate::protocol::bolt::Bolt::new(options, role)),
     }
 }
 
@@ -182,6 +184,9 @@ impl Links {
     pub(super) fn run_lane(&mut self, id: usize, now: Time) {
         let Some(lane) = self.lanes.get_mut(id) else { return };
         lane.queued = false;
+        if lane.writable && !lane.outbox.is_empty() {
+            lane.last_write = now;
+        }
         let done = match lane.phase {
             Phase::Closing(_) => return self.run_closing(id, now),
             Phase::Connecting | Phase::Opening => self.open(id, now),
@@ -252,7 +257,8 @@ impl Links {
             Phase::Ready => match self.with_io(id, now, |protocol, io| protocol.tick(io)) {
                 Ok(()) => {
                     self.deadlines.set(Unit::Lane(id), self.lanes[id].protocol.deadline());
-                    return self.flush_lane(id);
+                    // It may have written, or ceased to hold back.
+                    return self.queue_lane(id);
                 }
                 Err(fault) => fault,
             },

@@ -5,12 +5,13 @@ use std::io::{ErrorKind, IoSliceMut};
 
 use super::lane::Phase;
 use super::peer::Channel;
-use super::{DropCause, LinkEvent, Links, PeerId};
+use super::{DropCause, LinkEvent, Links, PeerId, Unit};
 use crate::error;
 use crate::error::Error;
 use crate::message::RecordQueue;
 use crate::protocol::{Event, Fault, Io, Protocol};
 use crate::sys::Time;
+use crate::transport::Wire;
 
 /// One read. It and the messages made from it should fit in the second-level cache together.
 const READ_BYTES: usize = 128 << 10;
@@ -49,7 +50,11 @@ impl Links {
             (Phase::Ready, Some(_)) if lane.hung_up || lane.number == 1 => true,
             (Phase::Ready, Some(peer)) => {
                 let peer = &mut self.peers[peer];
-                let full = peer.inbox.cost() >= peer.receive_limit && !lane.reads_when_full;
+                let mut full = peer.inbox.cost() >= peer.receive_limit;
+                if full && lane.reads_when_full {
+                    full = lane.protocol.holds_back();
+                    self.deadlines.set(Unit::Lane(id), lane.protocol.deadline());
+                }
                 // Replies on their own lane have no limit, so the requests must stop instead.
                 let replies = lane.sibling.map_or(0, |lane| self.lanes[lane].outbox.cost());
                 peer.stalled = full || replies > peer.send_limit;
@@ -148,9 +153,10 @@ impl Links {
             Some(peer) => {
                 let peer = &mut self.peers[peer];
                 if lane.number == 0 {
-                    peer.inbox.prime()
-                } else {
-                    peer.replies.prime()
+                    peer.inbox.prime();
+                }
+                if lane.number == 1 || peer.wire != Wire::Zmp {
+                    peer.replies.prime();
                 }
                 ([&mut peer.inbox, &mut peer.replies], peer.receive_limit, peer.live)
             }

@@ -54,7 +54,12 @@ pub trait Protocol: Send {
     /// Writes a farewell for a failure that the link found.
     fn refuse(&mut self, _refusal: Refusal, _outbox: &mut Outbox) {}
 
-    /// When [`Self::tick`] is next due. Asked after [`Event::Ready`] and after each tick.
+    /// Whether a protocol that reads when the inbox is full would rather not, until a tick.
+    fn holds_back(&self) -> bool {
+        false
+    }
+
+    /// When [`Self::tick`] is next due. Asked after [`Event::Ready`], `holds_back` and each tick.
     fn deadline(&self) -> Time {
         Time::NEVER
     }

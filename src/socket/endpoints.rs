@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::link::{Attempt, PeerId, Prepared};
 use crate::message::RoutingId;
 use crate::options::{RECV_MODE_UNSPECIFIED, SocketType};
-use crate::transport::{Endpoint, Usage};
+use crate::transport::{Endpoint, Usage, Wire};
 
 /// An evicted peer may be one that never reads, so it gets no longer than this to take what is left.
 const EVICTION_LINGER_MS: i32 = 1000;
@@ -15,7 +15,7 @@ const EVICTION_LINGER_MS: i32 = 1000;
 impl Socket {
     pub fn bind(self, text: &str) -> Result<()> {
         let options = self.enter()?.links.options().clone();
-        let endpoint = Endpoint::parse(text, Usage::Bind)?;
+        let endpoint = endpoint_for(options.socket_type, text, Usage::Bind)?;
         if options.socket_type == SocketType::Stream {
             if options.recv_mode == RECV_MODE_UNSPECIFIED {
                 return Err(error!(EINVAL, "set ZLINK_STREAM_OPT_RECV_MODE before binding {text}"));
@@ -33,7 +33,7 @@ impl Socket {
 
     pub fn connect(self, text: &str) -> Result<()> {
         let mut call = self.enter_informed()?;
-        let endpoint = Endpoint::parse(text, Usage::Connect)?;
+        let endpoint = endpoint_for(call.socket_type, text, Usage::Connect)?;
         if call.socket_type == SocketType::Stream {
             return Err(call.unsupported("zlink_connect"));
         }
@@ -92,6 +92,19 @@ impl Socket {
         call.links.attempts_changed = false;
         Ok(())
     }
+}
+
+/// Parses an endpoint whose protocol this socket can speak.
+fn endpoint_for(socket_type: SocketType, text: &str, usage: Usage) -> Result<Endpoint> {
+    let endpoint = Endpoint::parse(text, usage)?;
+    if endpoint.wire != Wire::Zmp && !matches!(socket_type, SocketType::Dealer | SocketType::Router)
+    {
+        return Err(error!(
+            ENOTSUP,
+            "{text} is for a DEALER or ROUTER, not a {socket_type} socket"
+        ));
+    }
+    Ok(endpoint)
 }
 
 fn malformed(text: &str) -> Option<error::Error> {

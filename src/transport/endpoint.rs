@@ -11,6 +11,8 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wire {
     Zmp,
+    #[cfg(feature = "bolt")]
+    Bolt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +65,10 @@ static SCHEMES: &[Scheme] = &[
     scheme("tls", Wire::Zmp, Carrier::Tls),
     scheme("ws", Wire::Zmp, Carrier::Ws),
     scheme("wss", Wire::Zmp, Carrier::Wss),
+    #[cfg(feature = "bolt")]
+    scheme("bolt", Wire::Bolt, Carrier::Tcp),
+    #[cfg(feature = "bolt")]
+    scheme("bolts", Wire::Bolt, Carrier::Tls),
 ];
 
 fn built_schemes() -> impl Iterator<Item = &'static Scheme> {

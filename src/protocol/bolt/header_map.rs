@@ -11,15 +11,17 @@ const NULL: i32 = -1;
 /// A key and its value.
 pub type Pair<'a> = [&'a [u8]; 2];
 
-pub fn build(pairs: &[Pair<'_>]) -> Result<Message> {
+/// From keys and values in turn.
+pub fn build<'a>(strings: impl Iterator<Item = Result<&'a [u8]>>) -> Result<Message> {
     let [_, max, _] = PART_MAX;
     let mut map = Vec::new();
-    for text in pairs.as_flattened() {
+    for text in strings {
+        let text = text?;
         if map.len() + size_of::<i32>() + text.len() > max {
             return Err(error!(EMSGSIZE, "a Bolt header holds at most {max} bytes"));
         }
         map.extend((text.len() as i32).to_be_bytes());
-        map.extend(*text);
+        map.extend(text);
     }
     Message::copy_of(&map)
 }

@@ -23,6 +23,23 @@ use reader::{Reader, queue_for};
 const REQUEST_IDS: u32 = i32::MAX as u32;
 /// A peer that provokes this many bytes of the library's own answers without reading is cut off.
 const UNREAD_ANSWERS_MAX: usize = 8 << 20;
+/// A oneway cannot be told "busy", so reading stops this long for the program to take one. That
+/// is less than a Java peer waits for the answer to a heartbeat.
+const ONEWAY_PATIENCE_MS: i32 = 500;
+
+/// What has become of oneways since the inbox last had room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Overflow {
+    None,
+    HeldBack { until: Time, inbox_cost: usize },
+    Dropped,
+}
+
+impl Overflow {
+    fn hold_back(io: &Io<'_>) -> Self {
+        Self::HeldBack { until: io.now.after_ms(ONEWAY_PATIENCE_MS), inbox_cost: io.inbox.cost() }
+    }
+}
 
 pub struct Bolt {
     reader: Reader,
@@ -34,6 +51,7 @@ pub struct Bolt {
     follows_peer: bool,
     takes_requests: bool,
     announced: bool,
+    overflow: Overflow,
     last_unanswered_id: u32,
     /// At most this much of the outbox is the library's own answers.
     unread_answers: usize,
@@ -52,6 +70,7 @@ impl Bolt {
             follows_peer: role == Role::Acceptor,
             takes_requests: options.socket_type == SocketType::Router,
             announced: false,
+            overflow: Overflow::None,
             last_unanswered_id: 0,
             unread_answers: 0,
         }
@@ -75,21 +94,25 @@ impl Bolt {
     fn accept(&mut self, frame: Frame, io: &mut Io<'_>) -> Result<()> {
         let Frame { dialect, purpose, id, codec } = frame;
         let mut extras = Extras { codec, ..Extras::default() };
-        let has_room = io.inbox.is_empty() || io.inbox.cost() < io.inbox_limit;
         match purpose {
             Purpose::Response { status } if id <= REQUEST_IDS => {
                 (extras.status, extras.errno) = (status, status::errno_of(status).unwrap_or(0));
                 io.replies.commit(Kind::Reply, id.into(), extras);
                 return Ok(());
             }
-            Purpose::Request { timeout_ms } if has_room && self.takes_requests => {
+            Purpose::Request { timeout_ms } if has_room(io) && self.takes_requests => {
                 extras.echo = dialect.to_echo();
                 if timeout_ms > 0 {
                     extras.expires = io.now.after_ms(timeout_ms);
                 }
                 io.inbox.commit(Kind::Request, id.into(), extras);
             }
-            Purpose::Oneway if has_room => io.inbox.commit(Kind::Data, 0, extras),
+            Purpose::Oneway if self.overflow != Overflow::Dropped => {
+                io.inbox.commit(Kind::Data, 0, extras);
+                if !has_room(io) {
+                    self.overflow = Overflow::hold_back(io);
+                }
+            }
             _ => return self.handle_alone(frame, io),
         }
         if self.follows_peer {
@@ -125,6 +148,11 @@ impl Bolt {
     }
 }
 
+#[inline]
+fn has_room(io: &Io<'_>) -> bool {
+    io.inbox.is_empty() || io.inbox.cost() < io.inbox_limit
+}
+
 fn fail(error: error::Error, io: &mut Io<'_>) -> Fault {
     io.inbox.rollback();
     io.replies.rollback();
@@ -142,6 +170,9 @@ impl Protocol for Bolt {
         }
         if !input.is_empty() || !self.reader.is_between_frames() {
             self.liveness.heard(io.now);
+        }
+        if has_room(io) {
+            self.overflow = Overflow::None;
         }
         self.read(input, io).map(|()| None).map_err(|error| fail(error, io))
     }
@@ -193,11 +224,28 @@ impl Protocol for Bolt {
         frame.put_checked(parts, outbox)
     }
 
+    fn holds_back(&self) -> bool {
+        matches!(self.overflow, Overflow::HeldBack { .. })
+    }
+
     fn deadline(&self) -> Time {
-        self.liveness.next_check()
+        match self.overflow {
+            Overflow::HeldBack { until, .. } => until.min(self.liveness.next_check()),
+            _ => self.liveness.next_check(),
+        }
     }
 
     fn tick(&mut self, io: &mut Io<'_>) -> Result<(), Fault> {
+        if let Overflow::HeldBack { until, inbox_cost } = self.overflow {
+            // The peer's silence is of our own making.
+            self.liveness.heard(io.now);
+            if has_room(io) {
+                self.overflow = Overflow::None;
+            } else if io.now >= until {
+                let is_taking = io.inbox.cost() < inbox_cost;
+                self.overflow = if is_taking { Overflow::hold_back(io) } else { Overflow::Dropped };
+            }
+        }
         if self.liveness.check(io).map_err(|error| fail(error, io))? {
             let id = self.next_unanswered_id();
             Frame::put_bare(self.dialect.version, Purpose::Heartbeat, id, io.outbox);
