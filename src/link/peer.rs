@@ -314,11 +314,11 @@ impl Links {
         self.make_room(id, PART_CHARGE);
     }
 
-    /// Whether the kernel is holding up what has been pushed. If so, [`LinkEvent::Room`] follows
-    /// when all of it has gone.
+    /// Whether the kernel, or a full pipe, is holding up what has been pushed. If so,
+    /// [`LinkEvent::Room`] follows.
     pub fn await_drained(&mut self, id: PeerId) -> bool {
         let peer = &mut self.peers[id];
-        let Channel::Wire { application, .. } = peer.channel else { return false };
+        let Channel::Wire { application, .. } = peer.channel else { return peer.blocked };
         let lane = &mut self.lanes[application];
         if !lane.writable {
             (peer.blocked, lane.room_at) = (true, 0);
