@@ -75,6 +75,9 @@ impl Poller {
     pub fn add(&self, key: Key, source: Source, user_data: usize, mask: i16) -> Result<()> {
         let registered = &mut *self.enter()?;
         source.check(mask)?;
+        if let Source::Fd(fd @ ..0) = source {
+            return Err(error!(EINVAL, "{fd} is not a descriptor"));
+        }
         if registered.slots.contains_key(&key) {
             return Err(error!(EEXIST, "that source is already in the poller"));
         }
