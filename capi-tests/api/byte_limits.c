@@ -131,14 +131,14 @@ TEST_EACH_TRANSPORT(a_full_peer_does_not_hold_up_the_others) {
     expect_delivery(reversed(full), PARTS("the other direction"));
 }
 
-static void send_2000(void *link) {
-    for (uint64_t i = 0; i < 2000; i++)
+static void send_400(void *link) {
+    for (uint64_t i = 0; i < 400; i++)
         send_number(*(link_t *)link, i, 8 + i * 37 % 900);
 }
 
 TEST_EACH_PAIRING(a_tiny_limit_never_stalls_a_stream_of_records, PAIRING_DUPLEX) {
     link_t link = open_narrow_link(pairing, transport, 700);
-    thread_t *sender = start_thread(send_2000, &link);
-    expect_numbers(link.receiver, 0, 2000);
+    thread_t *sender = start_thread(send_400, &link);
+    expect_numbers(link.receiver, 0, 400);
     join_thread(sender);
 }

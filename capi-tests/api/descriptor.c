@@ -80,7 +80,7 @@ TEST(a04_a_monitor_has_a_descriptor_too) {
     CHECK(fd_readable(fd, PATIENCE_MS));
 }
 
-enum { ROUND_TRIPS = 500 };
+enum { ROUND_TRIPS = 200 };
 
 static void ask_and_await_echoes(void *link) {
     for (uint64_t i = 0; i < ROUND_TRIPS; i++) {

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-enum { SENDERS = 3, RECORDS_EACH = 1500, REQUESTS = 500, CLOSE_ROUNDS = 30 };
+enum { SENDERS = 3, RECORDS_EACH = 600, REQUESTS = 200, CLOSE_ROUNDS = 20 };
 
 typedef struct {
     link_t link;

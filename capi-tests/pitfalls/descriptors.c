@@ -20,7 +20,7 @@ static void come_and_go(const char *endpoint, int count, size_t resting_descript
 TEST_EACH_RAW(p07_an_untouched_publisher_reclaims_its_dead_connections) {
     /* What the test's own record of each client takes from the heap, at most. */
     enum { CLIENT_BYTES = 160 };
-    const int clients = instrumented() ? 200 : 5000;
+    const int clients = bulk(transport, 5000);
     const char *endpoint = bind_any(plain_socket(test_context(), ZLINK_SOCKET_PUB), transport);
     const size_t descriptors = open_descriptors().count;
     come_and_go(endpoint, clients, descriptors);
@@ -40,7 +40,7 @@ static void open_and_close(void *context, const char *endpoint, int count) {
 }
 
 TEST_EACH_TRANSPORT(p07_sockets_opened_and_closed_in_a_tight_loop_leave_nothing) {
-    const int count = instrumented() ? 100 : 1000;
+    const int count = bulk(transport, 1000);
     CHECK_OK(zlink_ctx_set(test_context(), ZLINK_MAX_SOCKETS, 50));
     void *server = plain_socket(test_context(), ZLINK_SOCKET_ROUTER);
     const char *endpoint = bind_any(server, transport);

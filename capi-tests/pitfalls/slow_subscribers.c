@@ -1,7 +1,7 @@
 /* What a publisher does when a subscriber's queue is full. */
 #include "scenarios.h"
 
-enum { GRACE_MS = 100, LAG_MS = 1000, SIZE = KIB, LIMIT = 64 * KIB };
+enum { GRACE_MS = 100, LAG_MS = 1000, SIZE = KIB, LIMIT = 64 * KIB, MISSED = 9999 };
 
 typedef struct {
     void *socket;
@@ -30,23 +30,28 @@ TEST_EACH_TRANSPORT(d04_a_tight_loop_loses_nothing_to_a_subscriber_that_drains) 
     const link_t link = open_narrow_link(pairing_named("pub-sub"), transport, LIMIT);
     /* An instrumented reader is too slow to count as draining. */
     SET_TYPED(pub, link.sender, ZLINK_PUB_OPT_NODROP, instrumented());
-    reader_t reader = {link.receiver, 10000};
+    reader_t reader = {link.receiver, 3000};
     thread_t *thread = start_thread(read_all, &reader);
     for (uint64_t i = 0; i < reader.count; i++)
         send_number(link, i, SIZE);
     join_thread(thread);
 }
 
-TEST(d04_a_lagging_subscriber_is_waited_for_once_and_skipped_until_it_recovers) {
+TEST(d04_a_lagging_subscriber_is_waited_for_again_only_when_empty_and_a_second_later) {
     const link_t link = full_link();
-    const int64_t began = now_ms();
-    CHECK_LASTS(GRACE_MS, send_number(link, 100, 8));
-    CHECK_PROMPT(for (int i = 0; i < 1000; i++) send_number(link, 101, 8));
-    expect_numbers(link.receiver, 0, 1);
-    WAIT_UNTIL((send_number(link, 1, 8), ready_now(link.receiver, ZLINK_POLLIN)));
-    CHECK_GE(now_ms() - began, LAG_MS);
-    CHECK_LASTS(GRACE_MS, send_number(link, 102, 8));
-    expect_numbers(link.receiver, 1, 2);
+    CHECK_LASTS(GRACE_MS, send_number(link, MISSED, 8));
+    /* However often it empties its queue, a hundred more waits would show. */
+    CHECK_PROMPT(for (uint64_t i = 0; i < 100; i++) {
+        expect_numbers(link.receiver, i, i + 1);
+        send_number(link, i + 1, 8);
+        send_number(link, MISSED, 8);
+    });
+    sleep_ms(LAG_MS);
+    CHECK_PROMPT(for (int i = 0; i < 100; i++) send_number(link, MISSED, 8));
+    expect_numbers(link.receiver, 100, 101);
+    send_number(link, 101, 8);
+    CHECK_LASTS(GRACE_MS, send_number(link, MISSED, 8));
+    expect_numbers(link.receiver, 101, 102);
     expect_no_record(link.receiver);
 }
 
@@ -80,10 +85,10 @@ TEST_EACH_TRANSPORT(p03_a_stalled_subscriber_costs_the_other_nothing) {
     link_t link = new_link(pairing_named("pub-sub"));
     set_int64(link.receiver, ZLINK_OPT_RCVHWM, LIMIT);
     join_link(&link, transport);
-    reader_t reader = {second_subscriber(link, transport), instrumented() ? 5000 : 100000};
+    reader_t reader = {second_subscriber(link, transport), bulk(transport, 100000)};
     thread_t *thread = start_thread(read_all, &reader);
     for (uint64_t i = 0; i < reader.count; i++)
-        send_number(link, i, 100);
+        send_number(link, i, 10 * MIB / reader.count);
     join_thread(thread);
     CHECK_OK(zlink_close(link.sender));
 

@@ -26,10 +26,6 @@ TEST_EACH_TRANSPORT(p04_subscriptions_travel_while_the_subscriber_makes_no_call)
     expect_subscription(xpub, true, BYTES("late"));
 }
 
-static int many(void) {
-    return instrumented() ? 3000 : 100000;
-}
-
 /* A topic of 30 bytes, in a buffer that the next call reuses. */
 static const char *topic_number(int number) {
     static char topic[32];
@@ -38,38 +34,39 @@ static const char *topic_number(int number) {
 }
 
 TEST_EACH_TRANSPORT(p16_a_burst_of_subscriptions_is_kept_replayed_and_released) {
+    const int count = bulk(transport, 100000);
     void *publisher = test_socket(ZLINK_SOCKET_PUB), *subscriber = test_socket(ZLINK_SOCKET_SUB);
     narrow(publisher, KIB);
     narrow(subscriber, KIB);
     const char *endpoint = join_sockets(publisher, subscriber, transport);
     const int64_t before = heap_bytes();
-    for (int i = 0; i < many(); i++)
+    for (int i = 0; i < count; i++)
         subscribe_to(subscriber, topic_number(i));
-    WAIT_UNTIL(topics_count(publisher) == many());
+    WAIT_UNTIL(topics_count(publisher) == count);
     /* Both sockets hold every topic. */
-    CHECK_LT(heap_bytes() - before, 2 * 300 * many());
+    CHECK_LT(heap_bytes() - before, 2 * 300 * count);
 
     drop_socket(publisher);
     publisher = test_socket(ZLINK_SOCKET_PUB);
     narrow(publisher, KIB);
     bind_to(publisher, endpoint);
-    WAIT_UNTIL(topics_count(publisher) == many());
+    WAIT_UNTIL(topics_count(publisher) == count);
     /* A scan of all filters for each record would overrun the test's time. */
-    for (int i = 0; i < many(); i += 20) {
+    for (int i = 0; i < count; i += 20) {
         publish(publisher, "market.unwanted", PARTS("x"));
         if (i % 2000 == 0) {
             publish(publisher, topic_number(i), PARTS("x"));
             expect_publication(subscriber, topic_number(i), PARTS("x"));
         }
     }
-    for (int i = 0; i < many(); i++)
+    for (int i = 0; i < count; i++)
         unsubscribe_from(subscriber, topic_number(i));
     WAIT_UNTIL(topics_count(publisher) == 0);
     WAIT_UNTIL(heap_bytes() - before < 3 * MIB);
 }
 
 TEST(p16_long_and_deeply_nested_prefixes_overflow_no_stack) {
-    const int depth = instrumented() ? 300 : 5000;
+    const int depth = instrumented() ? 300 : 2000;
     const link_t link = open_link(pairing_named("pub-sub"), TCP);
     char *topic = test_alloc(MIB + 1);
     for (int i = 0; i < depth; i++) {

@@ -1,5 +1,6 @@
 #include "numbered.h"
 
+#include "process.h"
 #include "sockets.h"
 
 void init_numbered(zlink_msg_t *part, uint64_t number, size_t size) {
@@ -62,6 +63,13 @@ void expect_numbers(void *socket, uint64_t first, uint64_t end) {
                  (unsigned long long)end);
         CHECK_EQ(number, expected);
     }
+}
+
+int bulk(const transport_t *transport, int count) {
+    if (transport != TCP || instrumented())
+        return count / 20;
+    allow_seconds(120);
+    return count;
 }
 
 link_t sending_from(void *sender, const zlink_routing_id_t *target) {

@@ -17,6 +17,9 @@ zlink_recv_result_t try_receive_number(void *socket, zlink_socket_type_t type,
 /* Receives the numbers from `first` up to, but not including, `end`. */
 void expect_numbers(void *socket, uint64_t first, uint64_t end);
 
+/* A large count: in full on tcp, and a twentieth on other transports or under valgrind. */
+int bulk(const transport_t *transport, int count);
+
 /* A link that is only its sending half. */
 link_t sending_from(void *sender, const zlink_routing_id_t *target);
 
