@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::primitives::Time;
 use super::tuning::{HOT, SPIN, SPIN_SKIP_MAX};
-use crate::sys::Time;
 
 /// The pulse of a socket's callers, or of a poller on behalf of all its sockets. Writers are
 /// serialised by their owner, and a stale read only costs a hand-back, so all is Relaxed.

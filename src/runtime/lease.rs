@@ -2,14 +2,12 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use mio::{Events, Poll, Registry, Token, Waker};
-
 use super::Spinner;
+use super::primitives::{AtomicBool, Events, Poll, Registry, Time, Token, Waker};
 use super::tuning::EVENTS;
-use crate::sys::Time;
 
 /// The bell's token. A turn has nothing to do for it but look at [`Bell::answer`].
 pub const BELL: Token = Token(usize::MAX);

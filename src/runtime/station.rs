@@ -8,11 +8,8 @@ use std::io;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use crossbeam_utils::sync::{Parker, Unparker};
-use mio::{Events, Registry};
-
+use super::primitives::{Events, Registry, Time, Unparker, with_parker};
 use super::{Attendance, Bell, Cause, Lease, Patience, Reactor, Watchers};
-use crate::sys::Time;
 
 /// The socket, as its station sees it.
 pub trait Work {
@@ -77,10 +74,6 @@ pub struct Station<W> {
     unsampled: bool,
     /// The deadline that the reactor knows of.
     scheduled: Time,
-}
-
-thread_local! {
-    static PARKER: Parker = Parker::new();
 }
 
 impl<W: Copy + PartialEq> Station<W> {
@@ -311,7 +304,7 @@ fn queue_up<S: Seat>(
     now: Time,
     deadline: Time,
 ) -> Time {
-    let mut sleep = |parker: &Parker| {
+    with_parker(|parker| {
         let (station, work) = seat.split();
         station.settle(work);
         station.tickets += 1;
@@ -322,9 +315,7 @@ fn queue_up<S: Seat>(
             None => parker.park(),
         });
         seat.split().0.waiters.retain(|waiter| waiter.ticket != ticket);
-    };
-    // A thread that is exiting has lost its own.
-    PARKER.try_with(&mut sleep).unwrap_or_else(|_| sleep(&Parker::new()));
+    });
     Time::now()
 }
 
