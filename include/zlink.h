@@ -288,7 +288,7 @@ typedef enum zlink_stream_option_t {
   // In raw mode, report each connect and disconnect as an empty record. Set before bind.
   ZLINK_STREAM_OPT_NOTIFY = 0x3501, // bool, default 0
   // How input is cut into records: a zlink_stream_recv_mode_t. Must be set before bind.
-  ZLINK_STREAM_OPT_RECV_MODE = 0x3502, // int, 1 to 2, default 0
+  ZLINK_STREAM_OPT_RECV_MODE = 0x3502, // int, 1 to 3, default 0
 } zlink_stream_option_t;
 
 // Sub options.
@@ -725,6 +725,18 @@ typedef enum zlink_socket_monitor_event_e {
   ZLINK_SOCKET_MONITOR_EVENT_ALL = 524287,
 } zlink_socket_monitor_event_e;
 
+// The first part of a record in ZLINK_STREAM_RECV_MODE_MESSAGE. A send may start with one of the
+// first two.
+typedef enum zlink_stream_kind_t {
+  // The payload is UTF-8.
+  ZLINK_STREAM_TEXT = 1,
+  ZLINK_STREAM_BINARY = 2,
+  // A client's first record. The payload is empty.
+  ZLINK_STREAM_CONNECTED = 3,
+  // A client's last record. The payload is empty.
+  ZLINK_STREAM_DISCONNECTED = 4,
+} zlink_stream_kind_t;
+
 // How a STREAM socket cuts its input into records.
 typedef enum zlink_stream_recv_mode_t {
   // The state of a new socket, in which it cannot bind.
@@ -733,6 +745,9 @@ typedef enum zlink_stream_recv_mode_t {
   ZLINK_STREAM_RECV_MODE_RAW = 1,
   // Length-prefixed packets, read with zlink_stream_recv_packet.
   ZLINK_STREAM_RECV_MODE_PACKET = 2,
+  // Whole WebSocket messages, read with zlink_recv; for ws and wss only. Each record is a
+  // zlink_stream_kind_t in one byte, then the payload. An addition.
+  ZLINK_STREAM_RECV_MODE_MESSAGE = 3,
 } zlink_stream_recv_mode_t;
 
 // Whether a blocking send tries again when it finds no peer.
@@ -1372,6 +1387,21 @@ zlink_config_result_t zlink_socket_connection_attempts_snapshot(void *s,
                                                                 char *text,
                                                                 size_t text_capacity,
                                                                 size_t *text_size_out);
+
+// One fact about a connected peer, as text with a NUL. An addition.
+//
+// The peer is the sender of the request that has `token`; if that is 0, it is the one that now has
+// the routing id `peer`. `name` is "address", "local-address", "protocol", "user" (unverified),
+// "tls.certificate", "tls.subject", "tls.common-name", "tls.names", "ws.path" or "ws.header.NAME".
+// The "tls." values exist only for a verified certificate; a value that does not exist is
+// NOT_FOUND. `*len_inout` is the room in `value_out`, and becomes the size with the NUL, also on
+// BUFFER_TOO_SMALL.
+zlink_config_result_t zlink_peer_info(void *s,
+                                      const zlink_routing_id_t *peer,
+                                      zlink_reply_token_t token,
+                                      const char *name,
+                                      char *value_out,
+                                      size_t *len_inout);
 
 // Waits up to `timeout_ms` (-1 is for ever) for any item, and sets every `revents`. Returns how
 // many are ready, or -1. It returns 0 at once if nothing could ever become ready.

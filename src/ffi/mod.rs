@@ -35,6 +35,8 @@ mod completion;
 
 mod snapshot;
 
+mod peer_info;
+
 mod poll;
 
 mod timer;

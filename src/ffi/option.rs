@@ -51,6 +51,23 @@ pub enum zlink_stream_recv_mode_t {
     ZLINK_STREAM_RECV_MODE_RAW = 1,
     /// Length-prefixed packets, read with zlink_stream_recv_packet.
     ZLINK_STREAM_RECV_MODE_PACKET = 2,
+    /// Whole WebSocket messages, read with zlink_recv; for ws and wss only. Each record is a
+    /// zlink_stream_kind_t in one byte, then the payload. An addition.
+    ZLINK_STREAM_RECV_MODE_MESSAGE = 3,
+}
+
+/// The first part of a record in ZLINK_STREAM_RECV_MODE_MESSAGE. A send may start with one of the
+/// first two.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum zlink_stream_kind_t {
+    /// The payload is UTF-8.
+    ZLINK_STREAM_TEXT = 1,
+    ZLINK_STREAM_BINARY = 2,
+    /// A client's first record. The payload is empty.
+    ZLINK_STREAM_CONNECTED = 3,
+    /// A client's last record. The payload is empty.
+    ZLINK_STREAM_DISCONNECTED = 4,
 }
 
 /// A value as C reads it.

@@ -10,7 +10,7 @@ use super::{
     NoticeKind, Origin, PeerId, Unit,
 };
 use crate::error::Error;
-use crate::protocol::{Fault, FaultDetail, Step};
+use crate::protocol::{Fault, FaultDetail, Step, StreamKind};
 use crate::sys::Time;
 use crate::transport::Stage;
 
@@ -127,7 +127,7 @@ impl Links {
         }
         peer.inbox.rollback();
         peer.replies.rollback();
-        peer.notify_if(self.options.notify);
+        peer.notify(StreamKind::Disconnected, &self.options);
         match std::mem::replace(&mut peer.channel, Channel::Gone) {
             Channel::Pipe(_) => self.attached.pipes -= 1,
             _ => self.attached.wires -= 1,

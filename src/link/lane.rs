@@ -12,7 +12,7 @@ use super::{Links, NoticeKind, Origin, PeerId, Stance, Unit};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::options::{Options, SocketType};
-use crate::protocol::{Fault, Outbox, Protocol, Raw, Refusal, Role, Step, Zmp};
+use crate::protocol::{Fault, Outbox, Protocol, Raw, Refusal, Role, Step, WsStream, Zmp};
 use crate::sys::Time;
 use crate::transport::{Stage, Stream, Wire};
 
@@ -139,8 +139,11 @@ impl Links {
             Role::Acceptor => (Phase::Opening, 0, options.handshake_ivl),
         };
         self.lanes.insert(Lane {
+            protocol: match stream.takes_envelopes() {
+                true => Box::new(WsStream::new(options)),
+                false => protocol_for(wire, options, role),
+            },
             stream,
-            protocol: protocol_for(wire, options, role),
             outbox: Outbox::default(),
             origin,
             phase,

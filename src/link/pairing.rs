@@ -9,7 +9,8 @@ use crate::error;
 use crate::error::Error;
 use crate::message::RoutingId;
 use crate::options::{Opt, Options, SocketType};
-use crate::protocol::{Fault, Greeting, Refusal, Step};
+use crate::protocol::{Fault, Greeting, Refusal, Step, StreamKind};
+use crate::transport::Credential;
 
 /// The largest record that may go to a peer. One that announced no limit may still have the
 /// default, so a sender that has not lifted its own does not risk more.
@@ -29,6 +30,11 @@ impl Links {
         (lane.number, lane.reads_when_full) = (greeting.lane, greeting.reads_when_full);
         if greeting.lane_count == 2 && matches!(lane.origin, Origin::Binding(_)) {
             match self.unpaired.remove(&greeting.routing_id) {
+                // Anyone can announce a routing id, and the second lane carries a peer's replies.
+                Some(other) if self.certificate(other) != self.certificate(id) => {
+                    self.unpaired.insert(greeting.routing_id, other);
+                    return Err(self.refuse_lanes(id));
+                }
                 Some(sibling) => self.make_siblings(id, sibling),
                 None => _ = self.unpaired.insert(greeting.routing_id.clone(), id),
             }
@@ -61,6 +67,10 @@ impl Links {
         }
         self.attach_if_complete(peer);
         Ok(())
+    }
+
+    fn certificate(&self, id: usize) -> Option<Vec<u8>> {
+        self.lanes[id].stream.credential(Credential::Certificate)
     }
 
     pub(super) fn make_siblings(&mut self, one: usize, other: usize) {
@@ -122,7 +132,7 @@ impl Links {
         if let Some(name) = name {
             peer.id = name;
         }
-        peer.notify_if(self.options.notify);
+        peer.notify(StreamKind::Connected, &self.options);
         self.events.push_back(LinkEvent::Attached(id));
         let controls = std::mem::take(&mut peer.early_controls).into_iter();
         self.events.extend(controls.map(|control| LinkEvent::Control(id, control)));

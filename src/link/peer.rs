@@ -8,9 +8,9 @@ use super::{LinkEvent, Links, Notice, NoticeKind, Origin, Traffic};
 use crate::error;
 use crate::error::Result;
 use crate::message::{Head, Kind, Message, PART_CHARGE, RecordQueue, RoutingId};
-use crate::options::SocketType;
-use crate::protocol::{Control, Greeting, Outbox};
-use crate::transport::{StreamFacts, Wire};
+use crate::options::{Options, RECV_MODE_MESSAGE, SocketType};
+use crate::protocol::{Control, Greeting, Outbox, StreamKind};
+use crate::transport::{Credential, Wire};
 
 /// Names a peer from [`LinkEvent::Attached`] until [`Links::release`]; then it is reused.
 pub type PeerId = usize;
@@ -148,9 +148,11 @@ impl Peer {
         self.receive_limit
     }
 
-    /// A STREAM socket can ask for an empty record at each end of a connection's life.
-    pub(super) fn notify_if(&mut self, notify: bool) {
-        if notify {
+    /// A STREAM socket can have a record at each end of a connection's life.
+    pub(super) fn notify(&mut self, kind: StreamKind, options: &Options) {
+        if options.recv_mode == RECV_MODE_MESSAGE {
+            kind.commit(Message::empty(), &mut self.inbox);
+        } else if options.notify {
             let parts = [Message::empty()];
             self.inbox.push(Head::of(Kind::Data, &parts), parts);
         }
@@ -188,10 +190,10 @@ impl Links {
         self.peers.iter().filter(|(_, peer)| peer.live).map(|(id, _)| id).collect()
     }
 
-    /// What the transport knows of a live peer; nothing for inproc.
-    pub fn facts(&self, peer: PeerId) -> Option<StreamFacts> {
+    /// What the handshakes of a live peer's transport established.
+    pub fn credential(&self, peer: PeerId, which: Credential<'_>) -> Option<Vec<u8>> {
         match self.peers[peer].channel {
-            Channel::Wire { application, .. } => Some(self.lane_facts(application)),
+            Channel::Wire { application, .. } => self.lanes[application].stream.credential(which),
             _ => None,
         }
     }

@@ -192,7 +192,7 @@ option_table! {
         /// In raw mode, report each connect and disconnect as an empty record. Set before bind.
         Notify { Stream NOTIFY = 0x3501 } notify: bool = false, max 1;
         /// How input is cut into records: a zlink_stream_recv_mode_t. Must be set before bind.
-        RecvMode { Stream RECV_MODE = 0x3502 } recv_mode: i32 = 0, min 1, max 2;
+        RecvMode { Stream RECV_MODE = 0x3502 } recv_mode: i32 = 0, min 1, max 3;
     }
 
     handled {

@@ -12,11 +12,13 @@ mod outbox;
 mod raw;
 #[cfg(test)]
 mod testing;
+mod ws_stream;
 mod zmp;
 
 pub use framing::record_limit;
 pub use outbox::{BATCH_BYTES, Outbox};
 pub use raw::Raw;
+pub use ws_stream::{StreamKind, WsStream};
 pub use zmp::Zmp;
 
 use crate::error::{Error, Result};

@@ -6,7 +6,7 @@ use crate::error;
 use crate::error::Result;
 use crate::link::{Attempt, PeerId, Prepared};
 use crate::message::RoutingId;
-use crate::options::{RECV_MODE_UNSPECIFIED, SocketType};
+use crate::options::{RECV_MODE_MESSAGE, RECV_MODE_UNSPECIFIED, SocketType};
 use crate::transport::{Endpoint, Usage, Wire};
 
 /// An evicted peer may be one that never reads, so it gets no longer than this to take what is left.
@@ -22,6 +22,9 @@ impl Socket {
             }
             if endpoint.inproc_name().is_some() {
                 return Err(error!(ENOTSUP, "a STREAM socket cannot bind {text}"));
+            }
+            if options.recv_mode == RECV_MODE_MESSAGE && !endpoint.is_websocket() {
+                return Err(error!(ENOTSUP, "message mode needs ws or wss, not {text}"));
             }
         }
         let prepared = Prepared::new(&endpoint, options);

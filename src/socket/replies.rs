@@ -120,6 +120,10 @@ impl State {
         self.reply_tokens.live.get_mut(&token).ok_or_else(|| unknown(token))
     }
 
+    pub(super) fn asking_peer(&mut self, token: u64) -> Result<PeerId> {
+        Ok(self.ticket(token)?.peer)
+    }
+
     /// False if there is no room yet.
     #[inline]
     fn try_reply(

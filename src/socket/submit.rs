@@ -8,6 +8,8 @@ use crate::error::Result;
 use crate::link::{DropCause, PeerId};
 use crate::message::{Head, Kind, MAX_PARTS, Message};
 use crate::options::SocketType::*;
+use crate::options::{Options, RECV_MODE_MESSAGE};
+use crate::protocol::WsStream;
 
 pub struct Submit {
     pub wait: bool,
@@ -75,7 +77,7 @@ impl Socket {
         let mut call = self.enter_informed()?;
         match (call.socket_type, target) {
             (Pair | Dealer, None) | (Router, Some(_)) => {}
-            (Stream, Some(target)) => check_stream_send(target, parts)?,
+            (Stream, Some(target)) => check_stream_send(target, parts, call.links.options())?,
             (_, None) => return Err(call.unsupported("zlink_send")),
             (_, Some(_)) => return Err(call.unsupported("zlink_send_rid")),
         }
@@ -95,9 +97,10 @@ impl Socket {
     }
 }
 
-fn check_stream_send(target: &[u8], parts: &[Message]) -> Result<()> {
+fn check_stream_send(target: &[u8], parts: &[Message], options: &Options) -> Result<()> {
     match (target.len(), parts.len()) {
         (4, 1) => Ok(()),
+        (4, _) if options.recv_mode == RECV_MODE_MESSAGE => WsStream::outgoing(parts).map(drop),
         (4, count) => Err(error!(ENOTSUP, "a STREAM socket sends one part at a time, not {count}")),
         (len, _) => Err(error!(EINVAL, "a STREAM client's routing id has 4 bytes, not {len}")),
     }

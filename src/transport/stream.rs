@@ -36,6 +36,12 @@ pub trait Stream: Send {
     /// Adds what this stream and those under it know about the peer.
     fn describe(&self, facts: &mut StreamFacts);
 
+    /// Whether it keeps the boundaries of messages, which then cross it in
+    /// [`crate::message::Envelope`]s.
+    fn takes_envelopes(&self) -> bool {
+        false
+    }
+
     /// What a layer's handshake learnt of the peer, if any did.
     fn credential(&self, _which: Credential<'_>) -> Option<Vec<u8>> {
         None
@@ -44,7 +50,7 @@ pub trait Stream: Send {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Credential<'a> {
-    /// The peer's TLS certificate in DER. It and its parts are known only once it is verified.
+    /// The peer's TLS certificate as PEM. It and its parts are known only once it is verified.
     Certificate,
     Subject,
     CommonName,

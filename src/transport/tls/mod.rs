@@ -6,7 +6,7 @@ mod names;
 mod reasons;
 mod verifier;
 
-use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, BufRead, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::mem;
 
 pub use config::Config;
@@ -16,7 +16,7 @@ use socket2::Socket;
 use super::buffers::{Backlog, LAYER_BYTES, Sink, unless_blocked, with_scratch};
 use super::{Credential, Received, Stage, Stream, StreamFacts};
 use crate::error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The longest record on the wire. Reading less would only mean more reads.
 const RECORD_BYTES: usize = 17 << 10;
@@ -46,8 +46,26 @@ impl Tls {
             self.stage = Stage::Tls;
         }
         // The alert tells the peer why, if it still listens.
-        let _ = self.flush();
+        let _ = self.send_records();
         Err(reasons::explain(&failure, self.session.is_handshaking()))
+    }
+
+    fn send_records(&mut self) -> io::Result<()> {
+        while self.session.wants_write() {
+            self.session.write_tls(&mut AsIo(&mut *self.inner))?;
+        }
+        Ok(())
+    }
+
+    /// A peer that refuses us hangs up at once, so our write may fail before we have read why.
+    /// Plaintext that this finds instead stays for the next read.
+    #[cold]
+    fn parting_alert(&mut self) -> Option<Error> {
+        if self.end.is_none() && self.unread.is_empty() && self.session.wants_read() {
+            self.session.read_tls(&mut AsIo(&mut *self.inner)).ok().filter(|len| *len > 0)?;
+            self.end = self.process().err().map(Err);
+        }
+        self.end.clone()?.err()
     }
 
     /// Decrypts until `input` is used up, `sink` is full or the input has ended.
@@ -138,10 +156,10 @@ impl Stream for Tls {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        while self.session.wants_write() {
-            self.session.write_tls(&mut AsIo(&mut *self.inner))?;
-        }
-        Ok(())
+        self.send_records().map_err(|failure| match failure.kind() {
+            ErrorKind::WouldBlock => failure,
+            _ => self.parting_alert().map_or(failure, io::Error::from),
+        })
     }
 
     fn farewell(&mut self) {

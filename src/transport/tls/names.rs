@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use pem::{EncodeConfig, LineEnding, Pem};
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::Decode;
 use x509_cert::ext::pkix::SubjectAltName;
@@ -11,7 +12,8 @@ use crate::transport::Credential;
 
 pub fn of(der: &[u8], which: Credential<'_>) -> Option<Vec<u8>> {
     if which == Credential::Certificate {
-        return Some(der.to_vec());
+        let lines = EncodeConfig::new().set_line_ending(LineEnding::LF);
+        return Some(pem::encode_config(&Pem::new("CERTIFICATE", der), lines).into_bytes());
     }
     // The strict profile refuses oddities, such as long serial numbers, that the verifier allows.
     let certificate = CertificateInner::<Raw>::from_der(der).ok()?;

@@ -16,7 +16,7 @@ use crate::message::Envelope;
 const MAX_PONG_BYTES: usize = 4 << 10;
 
 pub struct Encoder {
-    enveloped: bool,
+    pub enveloped: bool,
     masks: bool,
     /// The start of an envelope that a write cut short.
     envelope: SmallVec<[u8; Envelope::SIZE]>,

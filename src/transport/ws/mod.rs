@@ -238,6 +238,10 @@ impl Stream for WebSocket {
         self.inner.describe(facts);
     }
 
+    fn takes_envelopes(&self) -> bool {
+        self.encoder.enveloped
+    }
+
     fn credential(&self, which: Credential<'_>) -> Option<Vec<u8>> {
         match which {
             Credential::Path => self.head.path().map(Vec::from),
