@@ -22,6 +22,11 @@
 #define MAYBE_UNUSED __attribute__((unused))
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, index + 1)))
 
+/* Runs the statement that follows with `name` set to each of the values. */
+#define FOR_EACH(type, name, ...)                                                                  \
+    for (__typeof__(type) name##_all[] = {__VA_ARGS__}, *name##_at = name##_all, name;             \
+         name##_at < name##_all + COUNT_OF(name##_all) && (name = *name##_at, true); name##_at++)
+
 /* ---- Registration ---- */
 
 typedef void test_fn(const void *first, const void *second);

@@ -3,8 +3,10 @@
 #define SUPPORT_H
 
 #include "bytes.h"
+#include "certificates.h"
 #include "events.h"
 #include "harness.h"
+#include "layered_peer.h"
 #include "links.h"
 #include "raw_peer.h"
 #include "sockets.h"

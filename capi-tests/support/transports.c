@@ -1,5 +1,6 @@
 #include "transports.h"
 
+#include "certificates.h"
 #include "sockets.h"
 
 #include <stdatomic.h>
@@ -17,10 +18,32 @@ static const char *inproc_address(void) {
     return text_of("inproc://endpoint-%d", serial++);
 }
 
+static const char *tls_address(void) {
+    return "tls://127.0.0.1:*";
+}
+
+static const char *ws_address(void) {
+    return "ws://127.0.0.1:*";
+}
+
+static const char *wss_address(void) {
+    return "wss://127.0.0.1:*";
+}
+
+static void configure_tls(void *socket, role_t role) {
+    if (role == ROLE_BINDER)
+        present(socket, *usual_server());
+    else
+        CHECK_OK(zlink_set_tls_client(socket, usual_authority()->certificate, "localhost", 0));
+}
+
 const transport_t transports[] = {
     {"tcp", TRANSPORT_NETWORK | TRANSPORT_RAW, tcp_address, NULL},
     {"ipc", TRANSPORT_NETWORK | TRANSPORT_RAW, ipc_address, NULL},
     {"inproc", 0, inproc_address, NULL},
+    {"tls", TRANSPORT_NETWORK | TRANSPORT_TLS, tls_address, configure_tls},
+    {"ws", TRANSPORT_NETWORK | TRANSPORT_WEBSOCKET, ws_address, NULL},
+    {"wss", TRANSPORT_NETWORK | TRANSPORT_TLS | TRANSPORT_WEBSOCKET, wss_address, configure_tls},
 };
 const size_t transport_count = COUNT_OF(transports);
 
@@ -38,9 +61,12 @@ void register_for_transports(const char *name, test_fn *run, unsigned traits, co
             register_test(name, run, &transports[i], transports[i].name, second, second_label);
 }
 
+const transport_t *transport_of(const char *endpoint) {
+    return transport_named(text_of("%.*s", (int)strcspn(endpoint, ":"), endpoint));
+}
+
 static void configure(void *socket, const char *endpoint, role_t role) {
-    const int scheme_length = (int)strcspn(endpoint, ":");
-    const transport_t *transport = transport_named(text_of("%.*s", scheme_length, endpoint));
+    const transport_t *transport = transport_of(endpoint);
     if (transport->configure)
         transport->configure(socket, role);
 }

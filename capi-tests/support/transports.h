@@ -7,6 +7,8 @@
 enum {
     TRANSPORT_NETWORK = 1, /* carries ZMP bytes through the kernel */
     TRANSPORT_RAW = 2,     /* the raw peer can speak it */
+    TRANSPORT_TLS = 4,
+    TRANSPORT_WEBSOCKET = 8,
 };
 
 typedef enum { ROLE_BINDER, ROLE_CONNECTOR } role_t;
@@ -24,6 +26,8 @@ extern const transport_t transports[];
 extern const size_t transport_count;
 
 const transport_t *transport_named(const char *name);
+/* The one that an endpoint's scheme names. */
+const transport_t *transport_of(const char *endpoint);
 #define TCP transport_named("tcp")
 #define IPC transport_named("ipc")
 #define INPROC transport_named("inproc")
@@ -53,5 +57,7 @@ void register_for_transports(const char *name, test_fn *run, unsigned traits, co
 #define TEST_EACH_TRANSPORT(name) TEST_TRANSPORTS_WITH(name, 0)
 #define TEST_EACH_NETWORK(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_NETWORK)
 #define TEST_EACH_RAW(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_RAW)
+#define TEST_EACH_TLS(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_TLS)
+#define TEST_EACH_WEBSOCKET(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_WEBSOCKET)
 
 #endif

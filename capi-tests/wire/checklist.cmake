@@ -1,9 +1,6 @@
 # Fails unless each item of the ZMP v1 checklist, Z01 to Z80, has a test whose name starts with its id.
 cmake_minimum_required(VERSION 3.16)
 
-# Items that cannot be tested before the ws and wss transports exist.
-set(not_yet_applicable z09 z73 z74 z75 z76 z77 z78)
-
 file(GLOB sources ${CMAKE_CURRENT_LIST_DIR}/../*/*.c)
 set(tests)
 foreach(source IN LISTS sources)
@@ -13,11 +10,7 @@ endforeach()
 
 foreach(number RANGE 101 180)
   string(REGEX REPLACE "^1(..)$" "z\\1" id ${number})
-  if(tests MATCHES "\\(${id}_")
-    if(id IN_LIST not_yet_applicable)
-      message(SEND_ERROR "${id} has a test: take it off the list in ${CMAKE_CURRENT_LIST_FILE}")
-    endif()
-  elseif(NOT id IN_LIST not_yet_applicable)
+  if(NOT tests MATCHES "\\(${id}_")
     message(SEND_ERROR "${id} has no test")
   endif()
 endforeach()

@@ -17,11 +17,6 @@
 
 enum { KIB = 1024, MIB = 1024 * KIB };
 
-/* Runs the statement that follows with `name` set to each of the values. */
-#define FOR_EACH(type, name, ...)                                                                  \
-    for (__typeof__(type) name##_all[] = {__VA_ARGS__}, *name##_at = name##_all, name;             \
-         name##_at < name##_all + COUNT_OF(name##_all) && (name = *name##_at, true); name##_at++)
-
 #define FOR_TYPES(name, ...) FOR_EACH(zlink_socket_type_t, name, __VA_ARGS__)
 #define LANELESS_TYPES PAIR, PUB, SUB, XPUB, XSUB
 #define ZMP_TYPES LANELESS_TYPES, DEALER, ROUTER

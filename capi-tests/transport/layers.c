@@ -1,0 +1,42 @@
+/* What holds on every network transport, whatever its layers. */
+#include "scenarios.h"
+
+TEST_EACH_NETWORK(z70_kind_and_sequence_keep_their_offsets_under_every_layer) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    carrier_t *peer = carrier_join(router, transport);
+    carrier_write(peer, hex("5a 01 00 01 00000001 0102030405060708 'q'"));
+    send_reply(router, expect_record(router, PARTS("q")), PARTS("a"));
+    CHECK_BYTES(carrier_read(peer, 17), hex("5a 01 00 02 00000001 0102030405060708 'a'"));
+}
+
+TEST_LINKS_WITH(z73_a_listener_accepts_one_connection_a_lane, PAIRING_REQUESTS, TRANSPORT_NETWORK) {
+    const link_t link = open_link(pairing, transport);
+    const zlink_completion_id_t id = send_request(link.sender, link.target, PARTS("q"));
+    send_reply(link.receiver, expect_record(link.receiver, PARTS("q")), PARTS("a"));
+    expect_reply(link.sender, id, PARTS("a"));
+    CHECK_EQ(take_events(link.receiver, ZLINK_EVENT_ACCEPTED),
+             pairing->sender == ZLINK_SOCKET_ROUTER ? 2 : 1);
+}
+
+TEST_EACH_NETWORK(a_large_record_crosses_to_and_from_a_foreign_peer) {
+    void *dealer = test_socket(ZLINK_SOCKET_DEALER);
+    carrier_t *peer = carrier_join(dealer, transport);
+    const record_t record = RECORD(random_bytes(3 * MIB + 1, 1));
+    const bytes_t wire = zmp_data(record);
+    carrier_write(peer, wire);
+    expect_record(dealer, record);
+    send_record(dealer, record);
+    CHECK_BYTES(carrier_read(peer, wire.size), wire);
+}
+
+TEST_EACH_NETWORK(p06_a_mute_peer_delays_nobody_and_is_dropped_at_the_handshake_limit) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    const char *patient = bind_any(router, transport);
+    raw_dial(patient);
+    connect_to(test_socket(ZLINK_SOCKET_DEALER), patient);
+    await_ready(router);
+
+    set_int(router, ZLINK_OPT_HANDSHAKE_IVL, 50);
+    raw_read_to_end(raw_dial(bind_any(router, transport)));
+    CHECK_EQ(await_event(router, ZLINK_EVENT_HANDSHAKE_FAILED_NO_DETAIL).value, ETIMEDOUT);
+}

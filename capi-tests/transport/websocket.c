@@ -1,0 +1,198 @@
+/* ZMP over ws and wss, against a raw WebSocket client. */
+#include "scenarios.h"
+
+TEST_EACH_WEBSOCKET(z09_hello_and_ready_work_in_one_message_or_in_many) {
+    const bytes_t greeting = dealer_greeting();
+    FOR_EACH(size_t, step, greeting.size, 7, 1) {
+        void *router = test_socket(ZLINK_SOCKET_ROUTER);
+        carrier_t *peer = carrier_dial(bind_any(router, transport));
+        for (size_t at = 0; at < greeting.size; at += step)
+            carrier_write(
+                peer, slice(greeting, at, at + step < greeting.size ? at + step : greeting.size));
+        carrier_await_ready(peer, router);
+        carrier_write(peer, zmp_data(PARTS("after")));
+        expect_record(router, PARTS("after"));
+    }
+}
+
+TEST_EACH_WEBSOCKET(z74_a_frame_split_anywhere_between_messages_arrives_whole) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    carrier_t *peer = carrier_join(router, transport);
+    for (size_t cut = 1; cut < 16 + strlen("payload"); cut++) {
+        const bytes_t frame = zmp_record(ZMP_REQUEST, cut, PARTS("payload"));
+        carrier_write(peer, slice(frame, 0, cut));
+        carrier_write(peer, slice(frame, cut, frame.size));
+        send_reply(router, expect_record(router, PARTS("payload")), PARTS("r"));
+        CHECK_BYTES(carrier_read(peer, 17), zmp_record(ZMP_REPLY, cut, PARTS("r")));
+    }
+    expect_no_record(router);
+}
+
+TEST_EACH_WEBSOCKET(z75_frames_in_one_message_arrive_once_each_in_order) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    carrier_write(
+        carrier_join(router, transport),
+        JOIN(zmp_data(PARTS("one")), zmp_data(PARTS("two", "parts")), zmp_data(PARTS(""))));
+    expect_record(router, PARTS("one"));
+    expect_record(router, PARTS("two", "parts"));
+    expect_record(router, PARTS(""));
+    expect_no_record(router);
+}
+
+TEST_EACH_WEBSOCKET(z76_an_empty_message_delivers_nothing_and_later_bytes_work) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    carrier_t *peer = carrier_join(router, transport);
+    carrier_write(peer, NO_BYTES);
+    expect_no_record(router);
+    carrier_write(peer, zmp_data(PARTS("later")));
+    expect_record(router, PARTS("later"));
+}
+
+/* Sends a valid greeting to one socket and valid data to another, each framed by `as_text`. */
+static void expect_text_refused(const transport_t *transport, bytes_t (*as_text)(bytes_t)) {
+    void *greeted = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_t *stranger = ws_dial(bind_any(greeted, transport));
+    raw_write(stranger, as_text(dealer_greeting()));
+    ws_expect_close(stranger, 1003);
+    CHECK_EQ(await_event(greeted, ZLINK_EVENT_HANDSHAKE_FAILED_NO_DETAIL).value, EPROTO);
+    CHECK_EQ(take_events(greeted, ZLINK_EVENT_CONNECTION_READY), 0);
+
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_t *peer = carrier_join(router, transport)->raw;
+    raw_write(peer, JOIN(ws_binary(zmp_data(PARTS("binary"))), as_text(zmp_data(PARTS("text")))));
+    ws_expect_close(peer, 1003);
+    await_event(router, ZLINK_EVENT_DISCONNECTED);
+    expect_record(router, PARTS("binary"));
+    expect_no_record(router);
+}
+
+static bytes_t whole_text(bytes_t bytes) {
+    return ws_frame(WS_FINAL | WS_TEXT, bytes);
+}
+
+static bytes_t fragmented_text(bytes_t bytes) {
+    return JOIN(ws_frame(WS_TEXT, NO_BYTES), ws_frame(WS_FINAL | WS_CONTINUE, bytes));
+}
+
+TEST_EACH_WEBSOCKET(z77_a_text_message_is_refused_whatever_it_holds) {
+    expect_text_refused(transport, whole_text);
+}
+
+TEST_EACH_WEBSOCKET(z78_a_fragmented_text_message_is_refused) {
+    expect_text_refused(transport, fragmented_text);
+}
+
+TEST_EACH_WEBSOCKET(a_ping_between_fragments_gets_its_pong) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_t *peer = carrier_join(router, transport)->raw;
+    const bytes_t frame = zmp_data(PARTS("whole"));
+    raw_write(peer, JOIN(ws_frame(WS_BINARY, slice(frame, 0, 9)),
+                         ws_frame(WS_FINAL | WS_PING, BYTES("there?"))));
+    ws_expect(peer, WS_PONG, BYTES("there?"));
+    raw_write(peer, ws_frame(WS_FINAL | WS_CONTINUE, slice(frame, 9, frame.size)));
+    expect_record(router, PARTS("whole"));
+}
+
+TEST_EACH_WEBSOCKET(a_close_is_echoed_and_what_came_before_it_is_delivered) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_t *peer = carrier_join(router, transport)->raw;
+    raw_write(peer, JOIN(ws_binary(zmp_data(PARTS("last"))),
+                         ws_frame(WS_FINAL | WS_CLOSE, hex("03e9 'leaving'"))));
+    ws_expect_close(peer, 1001);
+    expect_record(router, PARTS("last"));
+}
+
+TEST_EACH_WEBSOCKET(closing_the_socket_sends_its_records_and_then_a_normal_close) {
+    void *dealer = test_socket(ZLINK_SOCKET_DEALER);
+    carrier_t *peer = carrier_join(dealer, transport);
+    send_record(dealer, PARTS("last"));
+    CHECK_OK(zlink_close(dealer));
+    CHECK_BYTES(carrier_read(peer, 12), zmp_data(PARTS("last")));
+    ws_expect_close(peer->raw, 1000);
+}
+
+TEST_EACH_WEBSOCKET(an_unmasked_frame_gets_close_1002) {
+    raw_t *peer = carrier_join(test_socket(ZLINK_SOCKET_ROUTER), transport)->raw;
+    raw_write(peer, hex("82 01 5a"));
+    ws_expect_close(peer, 1002);
+}
+
+TEST_EACH_WEBSOCKET(p06_a_frame_of_any_announced_length_is_served_as_it_comes) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_write(carrier_join(router, transport)->raw,
+              JOIN(hex("82 ff 7fffffffffffffff 00000000"), zmp_data(PARTS("early"))));
+    expect_record(router, PARTS("early"));
+}
+
+TEST_EACH_WEBSOCKET(p06_a_request_that_is_no_upgrade_gets_an_http_error) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    const char *endpoint = bind_any(router, transport);
+    const char *const cases[][2] = {
+        {"GET / HTTP/1.1\r\nHost: h\r\n\r\n", "HTTP/1.1 426 "},
+        {"POST / HTTP/1.1\r\nHost: h\r\n\r\n", "HTTP/1.1 400 "},
+        {"Z\x01\x02", "HTTP/1.1 400 "},
+        {text_of("GET / HTTP/1.1\r\nCookie: %0*d", 32 * KIB - 24, 0), "HTTP/1.1 431 "},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        raw_t *peer = dial_under_websocket(endpoint);
+        raw_write(peer, bytes_of(cases[i][0]));
+        CHECK_CONTAINS(http_read_head(peer), cases[i][1]);
+        raw_expect_end(peer);
+        await_event(router, EVENT_HANDSHAKE_FAILED);
+    }
+}
+
+static int status_for_origin(const char *endpoint, const char *origin) {
+    note("%s", origin);
+    return ws_upgrade(dial_under_websocket(endpoint), text_of("Origin: %s\r\n", origin));
+}
+
+TEST_EACH_WEBSOCKET(d10_only_pages_of_the_same_host_may_connect) {
+    const char *endpoint = bind_any(test_socket(ZLINK_SOCKET_ROUTER), transport);
+    FOR_EACH(const char *, origin, "http://example.test", "https://EXAMPLE.test:8443")
+        CHECK_EQ(status_for_origin(endpoint, origin), 101);
+    FOR_EACH(const char *, origin, "https://other.test", "https://example.test.other.test",
+             "https://sub.example.test", "https://example.test@other.test", "null", "")
+        CHECK_EQ(status_for_origin(endpoint, origin), 403);
+}
+
+TEST_EACH_WEBSOCKET(d10_listed_origins_may_connect_too) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    set_text(router, ZLINK_OPT_WS_ORIGINS, "https://App.test/, http://other.test:8080");
+    const char *endpoint = bind_any(router, transport);
+    FOR_EACH(const char *, origin, "https://app.test", "http://other.test:8080",
+             "http://example.test")
+        CHECK_EQ(status_for_origin(endpoint, origin), 101);
+    FOR_EACH(const char *, origin, "http://app.test", "http://other.test")
+        CHECK_EQ(status_for_origin(endpoint, origin), 403);
+
+    set_text(router, ZLINK_OPT_WS_ORIGINS, "*");
+    CHECK_EQ(status_for_origin(bind_any(router, transport), "null"), 101);
+}
+
+TEST(d10_a_listed_origin_with_no_scheme_fails_the_bind) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    set_text(router, ZLINK_OPT_WS_ORIGINS, "app.test");
+    CHECK_FAILS(zlink_bind(router, "ws://127.0.0.1:*"), ZLINK_BIND_INVALID_ARGUMENT, EINVAL);
+    CHECK_CONTAINS(zlink_last_error(), "ZLINK_OPT_WS_ORIGINS");
+}
+
+TEST(a_client_asks_for_its_path_and_reports_a_refusal) {
+    const transport_t *transport = transport_named("ws");
+    FOR_EACH(const char *, answer, "HTTP/1.1 404 Not Found\r\n\r\n",
+             "HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: upgrade\r\n"
+             "Sec-WebSocket-Accept: wrong\r\n\r\n") {
+        void *dealer = test_socket(ZLINK_SOCKET_DEALER);
+        raw_t *listener = raw_listen(transport);
+        connect_to(dealer, text_of("%s/a/b?c=d", listener->endpoint));
+        raw_t *peer = raw_accept(listener);
+        CHECK_CONTAINS(http_read_head(peer), text_of("GET /a/b?c=d HTTP/1.1\r\nHost: %s\r\n",
+                                                     listener->endpoint + strlen("ws://")));
+        raw_write(peer, bytes_of(answer));
+        raw_expect_end(peer);
+        const zlink_connection_failure_t failure =
+            await_attempt(dealer, ZLINK_CONNECTION_ATTEMPT_FAILED).last_failure;
+        CHECK_EQ(failure.kind, ZLINK_CONNECTION_FAILURE_PROTOCOL_FAILED);
+        CHECK_EQ(failure.stage, ZLINK_CONNECTION_STAGE_WEBSOCKET);
+    }
+}
