@@ -2,6 +2,7 @@
 
 JOBS ?= $(shell nproc)
 TOOLS := $(CURDIR)/build/tools
+INTEROP_TOOLS := build/tools/interop
 export PATH := $(PATH):$(TOOLS)/cmake/data/bin:$(TOOLS)/pkgconf/.bin
 MAKEFLAGS += --no-print-directory
 
@@ -17,7 +18,7 @@ build = cmake -S . -B build/$(1) --log-level=WARNING -DZLINK_CARGO_TARGET_DIR='$
 fresh_header = "$$(cargo check --locked --lib --message-format=json-render-diagnostics \
 	| sed -n 's|.*"out_dir":"\([^"]*/libzlink-[0-9a-f]*/out\)".*|\1|p')/zlink.h"
 
-.PHONY: library demo test memcheck bench bench-programs lint header tools
+.PHONY: library demo test interop memcheck bench bench-programs lint header tools
 
 library: tools
 	$(call build,release,,all)
@@ -31,6 +32,22 @@ test: tools
 	cargo test --locked
 	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,all)
 	cd build/debug && ctest --parallel $(JOBS) --output-on-failure -R '$(or $(ONLY),.)'
+
+# Against peers in Python and Node, and Chromium. ARGS goes to pytest.
+interop: $(INTEROP_TOOLS)/installed interop/node_modules
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server)
+	@command -v "$${CHROMIUM:-chromium}" > /dev/null || \
+		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; }
+	$(INTEROP_TOOLS)/bin/pytest interop $(ARGS)
+
+$(INTEROP_TOOLS)/installed: interop/requirements.txt | tools
+	python3 -m venv $(INTEROP_TOOLS)
+	$(INTEROP_TOOLS)/bin/pip install --quiet --requirement $<
+	touch $@
+
+interop/node_modules: interop/package.json
+	cd interop && npm install --silent --no-package-lock --ignore-scripts
+	touch $@
 
 memcheck: tools
 	$(call build,memcheck,-DZLINK_BUILD_TESTS=ON -DZLINK_TEST_VALGRIND=ON,all)
