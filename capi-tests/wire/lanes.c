@@ -147,6 +147,42 @@ TEST_EACH_RAW(z26_lane_that_never_arrives_fails_the_handshake) {
     }
 }
 
+TEST_EACH_RAW(lane_lost_before_its_sibling_came_leaves_nothing_behind) {
+    FOR_EACH(int, lane, ZMP_APPLICATION_LANE, ZMP_COMPLETION_LANE) {
+        void *router = test_socket(ROUTER);
+        const char *endpoint = bind_any(router, transport);
+        raw_t *lone = zmp_dial_lane(endpoint, ROUTER, ZMP_PEER_ID, lane);
+        raw_write(lone, lane == ZMP_APPLICATION_LANE ? JOIN(zmp_weight(0), zmp_data(PARTS("stale")))
+                                                     : zmp_flow_state(true, 1));
+        raw_close(lone);
+        await_event(router, ZLINK_EVENT_DISCONNECTED);
+
+        const zmp_peer_t peer = zmp_dial(endpoint, ROUTER, ZMP_PEER_ID);
+        const wired_t wired = {router, peer, peer.application, RAW_ID};
+        expect_inbound_works(wired);
+        expect_outbound_works(wired);
+    }
+}
+
+TEST_EACH_RAW(stray_third_lane_leaves_an_established_pair_alone) {
+    void *router = test_socket(ROUTER);
+    const wired_t wired = wire_socket(router, transport, ROUTER);
+    raw_close(zmp_dial_lane(wired.peer->endpoint, ROUTER, ZMP_PEER_ID, ZMP_COMPLETION_LANE));
+    await_event(router, ZLINK_EVENT_DISCONNECTED);
+    send_reply(router, request_from_peer(wired, 1), PARTS("answer"));
+    zmp_expect_record(wired.lanes.completion, ZMP_REPLY, PARTS("answer"));
+}
+
+TEST_EACH_RAW(controls_sent_before_the_other_lane_came_still_apply) {
+    void *router = test_socket(ROUTER);
+    raw_t *first = dial_with_hello(bind_any(router, transport), ROUTER, "B");
+    raw_write(first, JOIN(zmp_usual_ready(ROUTER, "B", 2, ZMP_COMPLETION_LANE),
+                          zmp_flow_state(true, 1)));
+    zmp_read_ready(first);
+    zmp_dial_lane(first->endpoint, ROUTER, "B", ZMP_APPLICATION_LANE);
+    CHECK_EQ(await_event(router, ZLINK_EVENT_SEND_FLOW_PAUSED).value, 1);
+}
+
 TEST_EACH_RAW(binder_pairs_interleaved_lanes_by_routing_id) {
     void *router = test_socket(ROUTER);
     const char *endpoint = bind_any(router, transport);

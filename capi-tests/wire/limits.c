@@ -230,21 +230,21 @@ TEST(d02_subscriber_refuses_filters_past_64_mib) {
     void *sub = test_socket(SUB);
     for (int i = 0; i < 63; i++)
         CHECK_OK(zlink_set_subscription(sub, large_filter(i)));
-    zlink_set_subscription(sub, large_filter(63)); /* exactly at the limit, overhead aside */
-    CHECK_FAILS(zlink_set_subscription(sub, large_filter(64)), ZLINK_CONFIG_INVALID_ARGUMENT,
+    /* Each filter is also charged a little overhead, so the 64th is over the limit. */
+    CHECK_FAILS(zlink_set_subscription(sub, large_filter(63)), ZLINK_CONFIG_INVALID_ARGUMENT,
                 EMSGSIZE);
     CHECK_OK(zlink_unset_subscription(sub, large_filter(0)));
-    CHECK_OK(zlink_set_subscription(sub, large_filter(64)));
+    CHECK_OK(zlink_set_subscription(sub, large_filter(63)));
 }
 
 TEST(d02_receiving_more_filters_ends_the_connection_with_a_reason) {
     const wired_t wired = wire_up(IPC, PUB, SUB);
-    for (int i = 0; i < 65; i++) {
+    for (int i = 0; i < 64; i++) {
         if (i == 63)
             WAIT_UNTIL(topics_count(wired.socket) == 63);
         raw_offer(wired.peer, zmp_header(ZMP_SUBSCRIBE, ZMP_DATA, 0, MIB), PATIENCE_MS);
         raw_offer(wired.peer, (bytes_t){(const uint8_t *)large_filter(i), MIB}, PATIENCE_MS);
     }
-    zmp_read_error(wired.peer);
+    zmp_expect_error(wired.peer, ZMP_BODY_TOO_LARGE);
     WAIT_UNTIL(topics_count(wired.socket) == 0);
 }

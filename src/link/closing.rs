@@ -14,6 +14,7 @@ use super::reading::with_buffer;
 use super::{DisconnectReason, Ending, Failure, FailureStage, Links, Origin, PeerId, Unit};
 use crate::error;
 use crate::error::Error;
+use crate::protocol::Refusal;
 use crate::sys::{self, Time};
 
 /// No event announces an acknowledgement, so it is looked for at intervals that double up to this.
@@ -71,6 +72,15 @@ impl Links {
     pub fn reject_peer(&mut self, peer: PeerId, reason: Error) {
         self.note_failure(&self.peers[peer].remote.clone(), &reason);
         self.dismiss(peer, 0, Ending::Lost(None));
+    }
+
+    /// Ends a peer that has broken a rule, and tells it which.
+    pub fn expel_peer(&mut self, peer: PeerId, refusal: Refusal, reason: Error) {
+        if let Channel::Wire { application, .. } = self.peers[peer].channel {
+            let lane = &mut self.lanes[application];
+            lane.protocol.refuse(refusal, &mut lane.outbox);
+        }
+        self.reject_peer(peer, reason);
     }
 
     fn dismiss(&mut self, peer: PeerId, linger_ms: i32, ending: Ending) {

@@ -145,6 +145,8 @@ pub enum Refusal {
     Timeout,
     /// The lanes do not make up one peer.
     Lanes,
+    /// The peer holds more filters than a connection may.
+    Filters,
 }
 
 /// Why a connection cannot go on.

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::link::{DropCause, PeerId};
 use crate::message::{Kind, Message, PART_CHARGE};
 use crate::options::SocketType::XPub;
+use crate::protocol::Refusal;
 
 /// The most that one connection's filters may cost: their bytes, and 64 for each.
 pub const FILTER_BYTES_MAX: usize = 64 << 20;
@@ -81,7 +82,8 @@ impl State {
         if filters.held_bytes(peer) > FILTER_BYTES_MAX {
             filters.remove(filter, peer);
             self.standings[peer].heard = false;
-            self.links.reject_peer(peer, error!(EPROTO, "the peer has over 64 MiB of filters"));
+            let reason = error!(EPROTO, "the peer has over 64 MiB of filters");
+            self.links.expel_peer(peer, Refusal::Filters, reason);
             return true;
         }
         let verbose = if subscribed { options.verbose } else { options.verboser };

@@ -268,6 +268,7 @@ impl Protocol for Zmp {
         let violation = match refusal {
             Refusal::Timeout => Violation::new(code::TIMEOUT, "the peer is too slow"),
             Refusal::Lanes => Violation::new(code::OTHER, "the lanes do not make up one peer"),
+            Refusal::Filters => Violation::new(code::TOO_LARGE, "over 64 MiB of filters"),
         };
         self.bid_farewell(&violation, outbox);
     }
