@@ -8,11 +8,14 @@
 static void come_and_go(const char *endpoint, int count, size_t resting_descriptors) {
     const bytes_t greeting = JOIN(zmp_hello(ZLINK_SOCKET_SUB, "client"), zmp_ready(NO_BYTES),
                                   zmp_subscribe("topic"));
-    for (int i = 0; i < count; i++) {
-        raw_t *client = raw_dial(endpoint);
-        raw_write(client, greeting);
-        CHECK(raw_readable(client, PATIENCE_MS));
-        raw_reset(client);
+    raw_t *group[50];
+    for (int left = count; left > 0; left -= COUNT_OF(group)) {
+        for (size_t i = 0; i < COUNT_OF(group); i++)
+            raw_write(group[i] = raw_dial(endpoint), greeting);
+        for (size_t i = 0; i < COUNT_OF(group); i++) {
+            CHECK(raw_readable(group[i], PATIENCE_MS));
+            raw_reset(group[i]);
+        }
     }
     WAIT_UNTIL(open_descriptors().count == resting_descriptors);
 }
@@ -51,6 +54,18 @@ TEST_EACH_TRANSPORT(p07_sockets_opened_and_closed_in_a_tight_loop_leave_nothing)
     open_and_close(test_context(), endpoint, count);
     WAIT_UNTIL(open_descriptors().count == descriptors);
     CHECK_LT(heap_bytes() - level, 512 * KIB);
+}
+
+TEST_EACH_TRANSPORT(p07_a_drained_queue_gives_back_the_memory_of_a_burst) {
+    const uint64_t count = instrumented() ? 1000 : 70000;
+    const link_t link = open_narrow_link(pairing_named("pair-pair"), transport, 0);
+    const int64_t before = heap_bytes();
+    for (uint64_t i = 0; i < count; i++)
+        send_number(link, i, 100);
+    WAIT_UNTIL(status_of(link.receiver).rcv_pending_msgs == count);
+    const int64_t burst = heap_bytes() - before;
+    expect_numbers(link.receiver, 0, count);
+    CHECK_LE(heap_bytes() - before, burst / 3);
 }
 
 TEST(p07_a_terminated_context_leaves_no_thread_or_descriptor) {

@@ -343,6 +343,7 @@ impl Links {
         peer.count_received(&head);
         if let Channel::Pipe(end) = &mut peer.channel {
             end.credit(head.cost());
+            peer.inbox.shed();
             return Some(head);
         }
         peer.inbox.trim();

@@ -12,6 +12,8 @@ use crate::sys::Time;
 pub const PART_CHARGE: usize = 64;
 /// The most parts in one record.
 pub const MAX_PARTS: usize = 65_536;
+/// Storage for as many of the smallest records as a default limit admits.
+const KEPT_BYTES_MAX: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
@@ -184,6 +186,7 @@ impl RecordQueue {
         self.heads.append(&mut other.heads);
         self.parts.append(&mut other.parts);
         self.cost += mem::take(&mut other.cost);
+        other.shed();
     }
 
     /// Before filling: borrows storage if the queue has none.
@@ -191,6 +194,14 @@ impl RecordQueue {
     pub fn prime(&mut self) {
         if self.heap_bytes() == 0 {
             *self = Self::reuse();
+        }
+    }
+
+    /// As [`Self::trim`], for a queue that keeps its storage unless a burst has inflated it.
+    #[inline]
+    pub fn shed(&mut self) {
+        if self.is_empty() && self.heap_bytes() > KEPT_BYTES_MAX {
+            self.trim();
         }
     }
 
