@@ -54,12 +54,7 @@ TEST_EACH_NETWORK(linger_zero_discards_and_a_finite_linger_gives_up) {
         set_int(link.sender, ZLINK_OPT_LINGER, linger);
         CHECK_LASTS(linger, CHECK_OK(zlink_close(link.sender));
                     WAIT_UNTIL(zlink_close(link.sender) == ZLINK_CLOSE_INVALID_HANDLE));
-        size_t delivered = 0;
-        WAIT_UNTIL((delivered += !try_receive(link.receiver, RECV_NOW, &(incoming_t){0}),
-                    take_events(link.receiver, ZLINK_EVENT_DISCONNECTED)));
-        while (try_receive(link.receiver, RECV_NOW, &(incoming_t){0}) == ZLINK_RECV_OK)
-            delivered++;
-        CHECK_LT(delivered, count);
+        CHECK_LT(count_until_hang_up(link.receiver), count);
     }
 }
 

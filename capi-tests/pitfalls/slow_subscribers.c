@@ -1,16 +1,39 @@
 /* What a publisher does when a subscriber's queue is full. */
 #include "scenarios.h"
 
-enum { GRACE_MS = 100, LAG_MS = 1000, SIZE = KIB, LIMIT = 64 * KIB, MISSED = 9999 };
+enum { GRACE_MS = 100, LAG_MS = 1000, LIMIT = 64 * KIB, MISSED = 9999, ATTEMPTS = 5 };
 
 typedef struct {
     void *socket;
-    uint64_t count;
+    uint64_t count, missed;
 } reader_t;
 
-static void read_all(void *argument) {
-    const reader_t *reader = argument;
-    expect_numbers(reader->socket, 0, reader->count);
+static void read_to_the_end(void *argument) {
+    reader_t *reader = argument;
+    for (uint64_t next = 0, number; next <= reader->count; next = number + 1) {
+        CHECK_OK(try_receive_number(reader->socket, ZLINK_SOCKET_SUB, RECV_WAIT, &number));
+        CHECK_GE(number, next);
+        reader->missed += number - next;
+    }
+}
+
+/* Publishes in a tight loop while `subscriber`, which takes every topic, reads. False if the
+ * machine stalled either so long that there were more waits of the full grace than `waits_due`. */
+static bool reaches_in_full(link_t link, void *subscriber, int count, size_t size, int waits_due) {
+    reader_t reader = {subscriber, count, 0};
+    thread_t *thread = start_thread(read_to_the_end, &reader);
+    for (int i = 0; i < count; i++) {
+        const int64_t began = now_ms();
+        send_number(link, i, size);
+        waits_due -= now_ms() - began >= GRACE_MS;
+    }
+    zlink_msg_t end;
+    init_numbered(&end, count, 8);
+    SET_TYPED(pub, link.sender, ZLINK_PUB_OPT_NODROP, 1);
+    CHECK_OK(zlink_publish(link.sender, "end", &end, 1, SEND_WAIT));
+    join_thread(thread);
+    CHECK(!reader.missed || waits_due < 0);
+    return !reader.missed;
 }
 
 static void *second_subscriber(link_t link, const transport_t *transport) {
@@ -27,14 +50,13 @@ static link_t full_link(void) {
 }
 
 TEST_EACH_TRANSPORT(d04_a_tight_loop_loses_nothing_to_a_subscriber_that_drains) {
-    const link_t link = open_narrow_link(pairing_named("pub-sub"), transport, LIMIT);
-    /* An instrumented reader is too slow to count as draining. */
-    SET_TYPED(pub, link.sender, ZLINK_PUB_OPT_NODROP, instrumented());
-    reader_t reader = {link.receiver, 3000};
-    thread_t *thread = start_thread(read_all, &reader);
-    for (uint64_t i = 0; i < reader.count; i++)
-        send_number(link, i, SIZE);
-    join_thread(thread);
+    for (int attempt = 0;; attempt++) {
+        CHECK_LT(attempt, ATTEMPTS);
+        const link_t link = open_narrow_link(pairing_named("pub-sub"), transport, LIMIT);
+        subscribe_and_wait(link.receiver, link.sender, "");
+        if (reaches_in_full(link, link.receiver, 2000, KIB, 0))
+            return;
+    }
 }
 
 TEST(d04_a_lagging_subscriber_is_waited_for_again_only_when_empty_and_a_second_later) {
@@ -81,25 +103,19 @@ TEST(a_full_subscriber_misses_the_whole_record_and_the_others_get_it) {
     expect_no_record(link.receiver);
 }
 
-TEST_EACH_TRANSPORT(p03_a_stalled_subscriber_costs_the_other_nothing) {
-    link_t link = new_link(pairing_named("pub-sub"));
-    set_int64(link.receiver, ZLINK_OPT_RCVHWM, LIMIT);
-    join_link(&link, transport);
-    reader_t reader = {second_subscriber(link, transport), bulk(transport, 100000)};
-    thread_t *thread = start_thread(read_all, &reader);
-    for (uint64_t i = 0; i < reader.count; i++)
-        send_number(link, i, 10 * MIB / reader.count);
-    join_thread(thread);
+TEST_EACH_TRANSPORT(p03_a_stalled_subscriber_holds_up_the_other_once_and_costs_it_nothing) {
+    const int count = bulk(transport, 100000);
+    link_t link;
+    int attempt = 0;
+    do {
+        CHECK_LT(attempt++, ATTEMPTS);
+        link = open_narrow_link(pairing_named("pub-sub"), transport, MIB);
+    } while (
+        !reaches_in_full(link, second_subscriber(link, transport), count, 10 * MIB / count, 1));
     CHECK_OK(zlink_close(link.sender));
 
-    uint64_t delivered = 0;
-    set_int(link.receiver, ZLINK_OPT_RCVTIMEO, QUIET_MS);
-    for (uint64_t number, next = 0;
-         try_receive_number(link.receiver, ZLINK_SOCKET_SUB, RECV_WAIT, &number) == ZLINK_RECV_OK;
-         next = number + 1, delivered++)
-        CHECK_GE(number, next);
-    CHECK_GT(delivered, 0);
-    drop_socket(link.receiver);
+    const int delivered = count_until_hang_up(link.receiver);
+    CHECK(delivered > 0 && delivered < count);
 }
 
 TEST_EACH_TRANSPORT(p03_with_nodrop_one_full_subscriber_pushes_back_and_nobody_misses_any) {

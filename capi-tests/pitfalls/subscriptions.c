@@ -44,7 +44,8 @@ TEST_EACH_TRANSPORT(p16_a_burst_of_subscriptions_is_kept_replayed_and_released) 
         subscribe_to(subscriber, topic_number(i));
     WAIT_UNTIL(topics_count(publisher) == count);
     /* Both sockets hold every topic. */
-    CHECK_LT(heap_bytes() - before, 2 * 300 * count);
+    const int64_t held = heap_bytes() - before;
+    CHECK_LT(held, 2 * 300 * count);
 
     drop_socket(publisher);
     publisher = test_socket(ZLINK_SOCKET_PUB);
@@ -62,7 +63,8 @@ TEST_EACH_TRANSPORT(p16_a_burst_of_subscriptions_is_kept_replayed_and_released) 
     for (int i = 0; i < count; i++)
         unsubscribe_from(subscriber, topic_number(i));
     WAIT_UNTIL(topics_count(publisher) == 0);
-    WAIT_UNTIL(heap_bytes() - before < 3 * MIB);
+    /* Each thread keeps a bounded stock of empty buffers. */
+    CHECK_LT(heap_bytes() - before, held / 4 + 2 * MIB);
 }
 
 TEST(p16_long_and_deeply_nested_prefixes_overflow_no_stack) {

@@ -1,5 +1,6 @@
 #include "numbered.h"
 
+#include "events.h"
 #include "process.h"
 #include "sockets.h"
 
@@ -63,6 +64,16 @@ void expect_numbers(void *socket, uint64_t first, uint64_t end) {
                  (unsigned long long)end);
         CHECK_EQ(number, expected);
     }
+}
+
+int count_until_hang_up(void *socket) {
+    int count = 0;
+    for (bool ended = false; !ended; sleep_ms(1)) {
+        ended = take_events(socket, ZLINK_EVENT_DISCONNECTED);
+        while (try_receive(socket, ZLINK_RECV_FLAGS_DONTWAIT, &(incoming_t){0}) == ZLINK_RECV_OK)
+            count++;
+    }
+    return count;
 }
 
 int bulk(const transport_t *transport, int count) {

@@ -16,6 +16,8 @@ zlink_recv_result_t try_receive_number(void *socket, zlink_socket_type_t type,
                                        zlink_recv_flags_t flags, uint64_t *number);
 /* Receives the numbers from `first` up to, but not including, `end`. */
 void expect_numbers(void *socket, uint64_t first, uint64_t end);
+/* Receives all that a watched socket's departed peer had sent, and counts it. */
+int count_until_hang_up(void *socket);
 
 /* A large count: in full on tcp, and a twentieth on other transports or under valgrind. */
 int bulk(const transport_t *transport, int count);
