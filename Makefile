@@ -18,7 +18,7 @@ build = cmake -S . -B build/$(1) --log-level=WARNING -DZLINK_CARGO_TARGET_DIR='$
 fresh_header = "$$(cargo check --locked --lib --message-format=json-render-diagnostics \
 	| sed -n 's|.*"out_dir":"\([^"]*/libzlink-[0-9a-f]*/out\)".*|\1|p')/zlink.h"
 
-.PHONY: library demo test interop memcheck bench bench-programs lint header tools
+.PHONY: library demo test interop interop-jvm memcheck bench bench-programs lint header tools
 
 library: tools
 	$(call build,release,,all)
@@ -35,10 +35,15 @@ test: tools
 
 # Against peers in Python and Node, and Chromium. ARGS goes to pytest.
 interop: $(INTEROP_TOOLS)/installed interop/node_modules
-	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server)
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server example-bolt-server example-bolt-client)
 	@command -v "$${CHROMIUM:-chromium}" > /dev/null || \
 		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; }
 	$(INTEROP_TOOLS)/bin/pytest interop $(ARGS)
+
+# Against the Java originals, which Maven fetches.
+interop-jvm: $(INTEROP_TOOLS)/installed
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server)
+	$(INTEROP_TOOLS)/bin/pytest --timeout=600 interop/jvm $(ARGS)
 
 $(INTEROP_TOOLS)/installed: interop/requirements.txt | tools
 	python3 -m venv $(INTEROP_TOOLS)

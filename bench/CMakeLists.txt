@@ -42,3 +42,11 @@ add_custom_target(bench-omq-archive
     USES_TERMINAL)
 add_bench_program(omq omq.c ${BENCH_OMQ} m ${CMAKE_DL_LIBS})
 add_dependencies(bench-omq bench-omq-archive)
+
+# SOFABolt needs Maven and a long warm-up, so it too is built only by name: --target bench-java.
+add_custom_target(bench-java
+    COMMAND mvn --quiet --batch-mode --file ${PROJECT_SOURCE_DIR}/interop/jvm/bolt/pom.xml
+            dependency:copy-dependencies -DoutputDirectory=${CMAKE_CURRENT_BINARY_DIR}/java
+    COMMAND javac -cp .:java/* -d java ${CMAKE_CURRENT_SOURCE_DIR}/java/BoltBench.java
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/java/bench-java .
+    VERBATIM)

@@ -40,6 +40,8 @@ LIBZMQ_TCP = Peer("libzmq", "zmq", {"scheme": "tcp"})
 NNG = Peer("nng", "nng")
 OMQ = Peer("omq", "omq")
 OMQ_SPIN = Peer("omq-spin", "omq", {"spin-us": 50})
+# The JIT compiler needs seconds to settle.
+JAVA = Peer("java", "java", {"warmup-ms": 10_000, "measure-ms": 2000})
 BARE = Peer("bare", "bare")
 BARE_SPIN = Peer("bare", "bare", {"spin-us": 50})
 
@@ -228,11 +230,14 @@ def layered_transports() -> Iterator[Row]:
 
 
 def other_protocols() -> Iterator[Row]:
-    for scheme, title, share in (("hbase", "HBase RPC", 0.6),):
-        target = Target(share, against=ZLINK_TCP.name)
-        yield replace(
-            varied(IN_FLIGHT, scheme, title, {"scheme": scheme}, target), others=(ZLINK_TCP,)
-        )
+    table: tuple[tuple[str, str, tuple[tuple[Peer, float], ...]], ...] = (
+        ("bolt", "SOFA-Bolt", ((ZLINK_TCP, 0.8), (JAVA, 10))),
+        ("hbase", "HBase RPC", ((ZLINK_TCP, 0.6),)),
+    )
+    for scheme, title, bounds in table:
+        targets = (Target(bound, against=peer.name) for peer, bound in bounds)
+        row = varied(IN_FLIGHT, scheme, title, {"scheme": scheme}, *targets)
+        yield replace(row, others=tuple(peer for peer, _ in bounds))
 
 
 def size_sweep() -> Iterator[Row]:
