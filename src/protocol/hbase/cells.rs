@@ -80,18 +80,23 @@ impl Codec {
         Ok(())
     }
 
-    pub fn build(self, cells: &[Cell<'_>]) -> Result<Message> {
+    /// Goes through `cells` twice: to check and measure them, and to write them.
+    pub fn build<'a>(
+        self,
+        cells: impl Iterator<Item = Result<Cell<'a>>> + Clone,
+    ) -> Result<Message> {
         let mut len = 0usize;
-        for (index, cell) in cells.iter().enumerate() {
-            self.admit(cell).map_err(|error| error.during(format_args!("cell {index}")))?;
-            len = len.saturating_add(self.encoded_len(cell));
+        for (index, cell) in cells.clone().enumerate() {
+            let cell = cell.and_then(|cell| self.admit(&cell).map(|()| cell));
+            let cell = cell.map_err(|error| error.during(format_args!("cell {index}")))?;
+            len = len.saturating_add(self.encoded_len(&cell));
         }
         if len > LENGTH_MAX {
             return Err(error!(EMSGSIZE, "a cell block holds {LENGTH_MAX} bytes, not {len}"));
         }
         let mut block = Message::with_size(len)?;
         let mut out = &mut block[..];
-        cells.iter().for_each(|cell| self.write(cell, &mut out));
+        cells.flatten().for_each(|cell| self.write(&cell, &mut out));
         Ok(block)
     }
 

@@ -20,7 +20,7 @@ pub const TOO_BIG: &str = class!("exceptions.RequestTooBigException");
 const QUEUE_FULL: &str = class!("CallQueueTooBigException");
 
 /// The errno whose request result is nearest to `exception`.
-fn errno_of(exception: &ExceptionResponse) -> i32 {
+pub fn errno_of(exception: &Exception) -> i32 {
     let name = exception.class.rsplit('.').next().unwrap_or_default();
     match name.strip_suffix("Exception").unwrap_or_default() {
         "NotServingRegion" | "RegionMoved" | "RegionOpening" | "WrongRegion" => ESTALE,
@@ -38,7 +38,6 @@ fn errno_of(exception: &ExceptionResponse) -> i32 {
         "TimeoutIO" | "CallTimeout" => ETIMEDOUT,
         "UnsupportedOperation" | "UnknownProtocol" => ENOTSUP,
         "FatalConnection" | "WrongVersion" => EPROTO,
-        _ if exception.server_overloaded => EBUSY,
         _ if exception.do_not_retry => ECANCELED,
         _ => EIO,
     }
@@ -46,9 +45,10 @@ fn errno_of(exception: &ExceptionResponse) -> i32 {
 
 /// What a peer's exception means to the program.
 pub fn received(response: ExceptionResponse) -> (i32, Exception) {
-    let errno = errno_of(&response);
-    let ExceptionResponse { class, stack_trace: text, host, port, do_not_retry, .. } = response;
-    (errno, Exception { class, text, do_not_retry, host, port: port.try_into().unwrap_or(0) })
+    let ExceptionResponse { class, stack_trace: text, host, do_not_retry, .. } = response;
+    let port = response.port.try_into().unwrap_or(0);
+    let exception = Exception { class, text, do_not_retry, host, port };
+    (if response.server_overloaded { EBUSY } else { errno_of(&exception) }, exception)
 }
 
 pub fn to_send(exception: &Exception) -> ExceptionResponse {

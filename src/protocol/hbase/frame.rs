@@ -300,11 +300,13 @@ fn scan_front<H: Header>(
     };
     let (mut body, mut front_len) = (Body { message: None, block }, header_end);
     if message_end > header_end {
-        match scan_length(bytes, header_end, message_end, "message")? {
-            Scan::Found(len, start) if start + len == message_end => {
-                (body.message, front_len) = (Some(len), start);
-            }
-            Scan::Found(..) => return Err(error!(EPROTO, "stray bytes end an HBase frame")),
+        let found = scan_message_length(bytes, header_end, message_end).or_else(|error| {
+            scan_length_in_utf8(bytes, header_end, message_end)
+                .filter(|_| H::IS_REQUEST)
+                .ok_or(error)
+        });
+        match found? {
+            Scan::Found(len, start) => (body.message, front_len) = (Some(len), start),
             Scan::Needs(needed) => return Ok(Scan::Needs(needed)),
         }
     }
@@ -329,6 +331,37 @@ fn scan_length(bytes: &[u8], start: usize, end: usize, what: &str) -> Result<Sca
         }
     }
     Err(error!(EPROTO, "an HBase frame has no valid length for its {what}"))
+}
+
+/// As [`scan_length`], for what must end exactly at `end`.
+#[inline(always)]
+fn scan_message_length(bytes: &[u8], start: usize, end: usize) -> Result<Scan<usize>> {
+    match scan_length(bytes, start, end, "message")? {
+        Scan::Found(len, start) if start + len < end => {
+            Err(error!(EPROTO, "stray bytes end an HBase frame"))
+        }
+        scan => Ok(scan),
+    }
+}
+
+/// Python's hbase-driver writes each byte of this varint as a character in UTF-8, and HBase lets
+/// that pass. We do too, if the length that was meant fits the frame exactly.
+#[cold]
+fn scan_length_in_utf8(bytes: &[u8], start: usize, end: usize) -> Option<Scan<usize>> {
+    let mut len = 0u64;
+    for (index, at) in (start..end).step_by(2).take(VARINT_MAX).enumerate() {
+        let bits = match bytes[at..bytes.len().min(end)] {
+            [last @ ..0x80, ..] => {
+                let (len, rest) = (len | u64::from(last) << (7 * index), end - at - 1);
+                return (len == rest as u64).then_some(Scan::Found(rest, at + 1));
+            }
+            [high @ (0xc2 | 0xc3), low @ 0x80..0xc0, ..] => (high & 1) << 6 | low & 0x3f,
+            [] | [0xc2 | 0xc3] if bytes.len() < end => return Some(Scan::Needs(bytes.len() + 1)),
+            _ => return None,
+        };
+        len |= u64::from(bits) << (7 * index);
+    }
+    None
 }
 
 #[cold]

@@ -17,7 +17,7 @@ mod tests;
 
 pub use cells::{Cell, Codec};
 pub use client::Client;
-pub use compression::Compressor;
+pub use exceptions::errno_of;
 pub use server::Server;
 
 use crate::error;

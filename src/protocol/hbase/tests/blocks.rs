@@ -1,4 +1,5 @@
 use super::*;
+use crate::protocol::hbase::compression::Compressor;
 
 fn sample() -> Cell<'static> {
     let (row, family, qualifier, value) = (b"r", b"f", b"q", b"v");
@@ -30,7 +31,7 @@ fn each_codec_writes_its_layout_reads_it_back_and_refuses_every_truncation() {
         (Codec::KeyValueWithTags, Cell { tags: b"\0\x03\x07ab", ..sample() }, tagged),
         (Codec::Cell, Cell { sequence_id: 9, ..sample() }, flat),
     ] {
-        let block = codec.build(&[cell, cell]).unwrap();
+        let block = codec.build([cell, cell].into_iter().map(Ok)).unwrap();
         assert_eq!(*block, bytes(layout).repeat(2));
         let mut offset = 0;
         let cells = std::iter::from_fn(|| codec.next(&block, &mut offset).unwrap());
@@ -51,7 +52,7 @@ fn a_cell_that_its_codec_cannot_carry_is_refused_by_position_and_field() {
         (Codec::KeyValueWithTags, Cell { tags: b"\0\x02\x07", ..sample() }, "cell 1: its tags"),
         (Codec::KeyValueWithTags, Cell { tags: &long, ..sample() }, "cell 1: a tag list holds"),
     ] {
-        let error = codec.build(&[sample(), cell]).unwrap_err();
+        let error = codec.build([sample(), cell].into_iter().map(Ok)).unwrap_err();
         assert!(error.text().starts_with(reason), "{error}");
     }
 }

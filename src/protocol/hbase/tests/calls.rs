@@ -77,6 +77,23 @@ fn lengths_of_several_bytes_survive_every_cut() {
 }
 
 #[test]
+fn a_length_that_pythons_driver_has_mangled_is_understood_if_it_fits_exactly() {
+    for (length, len) in [("c3b001", 240), ("c2a0c29c01", 20_000), ("c280c280c28001", 1 << 21)] {
+        for extra in [0, 1] {
+            let frame_len = 5 + length.len() / 2 + len + extra;
+            each_cut(&bytes(&format!("{frame_len:08x} 04 08072001 {length}")), |pieces| {
+                let (_, mut server) = joined(&client_options(0), server());
+                assert_eq!(server.feed_all(pieces).is_ok(), extra == 0);
+                if extra == 0 {
+                    server.feed(&vec![0; len]).unwrap();
+                    assert_eq!(server.received()[0].parts[1].len(), len);
+                }
+            });
+        }
+    }
+}
+
+#[test]
 fn a_ping_is_skipped_and_not_answered() {
     each_cut(
         &bytes(&format!("{HELLO} ffffffff ffffffff 00000009 07 08071a01 'M' 2001 00")),
