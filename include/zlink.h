@@ -531,6 +531,14 @@ typedef enum zlink_bolt_status_t {
   ZLINK_BOLT_SERVER_DESERIAL_EXCEPTION = 18,
 } zlink_bolt_status_t;
 
+// The layout of a cell block. With NONE there are no blocks, and cells travel in the protobuf.
+typedef enum zlink_hbase_codec_t {
+  ZLINK_HBASE_CODEC_NONE = 0,
+  ZLINK_HBASE_CODEC_KEY_VALUE = 1,
+  ZLINK_HBASE_CODEC_KEY_VALUE_WITH_TAGS = 2,
+  ZLINK_HBASE_CODEC_CELL = 3,
+} zlink_hbase_codec_t;
+
 // How generous automatic queue limits are.
 typedef enum zlink_auto_hwm_profile_t {
   // 2% of memory, 32 KiB to 512 KiB a queue.
@@ -620,6 +628,28 @@ typedef enum zlink_handler_result_t {
   ZLINK_HANDLER_INVALID_HANDLE = 305,
   ZLINK_HANDLER_INTERNAL_ERROR = 306,
 } zlink_handler_result_t;
+
+// What a cell does to its column.
+typedef enum zlink_hbase_cell_type_t {
+  ZLINK_HBASE_CELL_PUT = 4,
+  ZLINK_HBASE_CELL_DELETE = 8,
+  ZLINK_HBASE_CELL_DELETE_FAMILY_VERSION = 10,
+  ZLINK_HBASE_CELL_DELETE_COLUMN = 12,
+  ZLINK_HBASE_CELL_DELETE_FAMILY = 14,
+} zlink_hbase_cell_type_t;
+
+// How cell blocks are compressed on the wire. The program only ever sees them uncompressed.
+typedef enum zlink_hbase_compressor_t {
+  ZLINK_HBASE_COMPRESSOR_NONE = 0,
+  ZLINK_HBASE_COMPRESSOR_GZIP = 1,
+  ZLINK_HBASE_COMPRESSOR_ZLIB = 2,
+  ZLINK_HBASE_COMPRESSOR_SNAPPY = 3,
+  ZLINK_HBASE_COMPRESSOR_LZ4 = 4,
+  // Hadoop's ZStandardCodec, for which a server needs Hadoop's native library.
+  ZLINK_HBASE_COMPRESSOR_HADOOP_ZSTD = 5,
+  // HBase's own ZstdCodec.
+  ZLINK_HBASE_COMPRESSOR_ZSTD = 6,
+} zlink_hbase_compressor_t;
 
 // The state of a monitored socket.
 typedef enum zlink_monitor_state_flag_e {
@@ -1027,6 +1057,41 @@ typedef struct zlink_bolt_pair_t {
   const char *value;
   size_t value_size;
 } zlink_bolt_pair_t;
+
+// Bytes that belong to someone else. `data` may be NULL if `size` is 0.
+typedef struct zlink_hbase_bytes_t {
+  const void *data;
+  size_t size;
+} zlink_hbase_bytes_t;
+
+// One cell of a block.
+typedef struct zlink_hbase_cell_t {
+  // At most 32767 bytes.
+  zlink_hbase_bytes_t row;
+  // At most 127 bytes.
+  zlink_hbase_bytes_t family;
+  zlink_hbase_bytes_t qualifier;
+  zlink_hbase_bytes_t value;
+  // Only KEY_VALUE_WITH_TAGS has them. Each is a big-endian length of two bytes, then that
+  // many bytes: a type and the data.
+  zlink_hbase_bytes_t tags;
+  // Milliseconds since 1970. INT64_MAX lets the server choose.
+  int64_t timestamp;
+  // Only ZLINK_HBASE_CODEC_CELL has it.
+  int64_t sequence_id;
+  // A zlink_hbase_cell_type_t.
+  uint8_t cell_type;
+} zlink_hbase_cell_t;
+
+// What an HBase client said about a call, beside its parts.
+typedef struct zlink_hbase_request_info_t {
+  // The position of its service in ZLINK_OPT_HBASE_SERVICES, from 0.
+  uint32_t service;
+  // 0 is normal and 200 is high.
+  uint32_t priority;
+  // The layout of its cell block, and of the reply's.
+  zlink_hbase_codec_t codec;
+} zlink_hbase_request_info_t;
 
 // Bits of zlink_poller_event_flag_e.
 typedef short zlink_poller_event_mask_t;
@@ -1559,6 +1624,32 @@ zlink_config_result_t zlink_bolt_header_next(const zlink_msg_t *header,
 zlink_config_result_t zlink_bolt_header_find(const zlink_msg_t *header,
                                              const char *key,
                                              zlink_bolt_pair_t *pair);
+
+// Initialises `block` with a copy of `count` cells, ready to be a record's last part. An addition.
+zlink_config_result_t zlink_hbase_cells_build(zlink_msg_t *block,
+                                              zlink_hbase_codec_t codec,
+                                              const zlink_hbase_cell_t *cells,
+                                              size_t count);
+
+// Reads the cell at `*offset` in a block of `size` bytes, and moves `*offset` past it; start at 0.
+// The cell points into the block. After the last cell the result is NOT_FOUND. An addition.
+zlink_config_result_t zlink_hbase_cells_next(const void *block,
+                                             size_t size,
+                                             zlink_hbase_codec_t codec,
+                                             size_t *offset,
+                                             zlink_hbase_cell_t *cell_out);
+
+// Describes the unanswered HBase call that has this token. An addition.
+zlink_config_result_t zlink_hbase_request_info(void *s,
+                                               zlink_reply_token_t token,
+                                               zlink_hbase_request_info_t *out);
+
+// As zlink_reply, but fails the call with a Java exception. Only `class_name` must be set. A
+// requester that speaks another protocol gets the nearest errno. An addition.
+zlink_submit_result_t zlink_hbase_reply_exception(void *s,
+                                                  const zlink_routing_id_t *source,
+                                                  zlink_reply_token_t token,
+                                                  const zlink_exception_t *exception);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -49,3 +49,6 @@ mod extras;
 
 #[cfg(feature = "bolt")]
 mod bolt;
+
+#[cfg(feature = "hbase")]
+mod hbase;

@@ -68,6 +68,12 @@ fn protocol_for(wire: Wire, options: &Arc<Options>, role: Role) -> Box<dyn Proto
         Wire::Zmp => Box::new(Zmp::new(options, role)),
         #[cfg(feature = "bolt")]
         Wire::Bolt => Box::new(crate::protocol::bolt::Bolt::new(options, role)),
+        #[cfg(feature = "hbase")]
+        Wire::Hbase if role == Role::Acceptor => {
+            Box::new(crate::protocol::hbase::Server::new(options))
+        }
+        #[cfg(feature = "hbase")]
+        Wire::Hbase => Box::new(crate::protocol::hbase::Client::new(options)),
     }
 }
 

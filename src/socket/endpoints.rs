@@ -107,6 +107,11 @@ fn endpoint_for(socket_type: SocketType, text: &str, usage: Usage) -> Result<End
             "{text} is for a DEALER or ROUTER, not a {socket_type} socket"
         ));
     }
+    #[cfg(feature = "hbase")]
+    if endpoint.wire == Wire::Hbase && (socket_type == SocketType::Router) != (usage == Usage::Bind)
+    {
+        return Err(error!(ENOTSUP, "a ROUTER binds {text}, and a DEALER connects to it"));
+    }
     Ok(endpoint)
 }
 

@@ -13,6 +13,8 @@ pub enum Wire {
     Zmp,
     #[cfg(feature = "bolt")]
     Bolt,
+    #[cfg(feature = "hbase")]
+    Hbase,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +71,10 @@ static SCHEMES: &[Scheme] = &[
     scheme("bolt", Wire::Bolt, Carrier::Tcp),
     #[cfg(feature = "bolt")]
     scheme("bolts", Wire::Bolt, Carrier::Tls),
+    #[cfg(feature = "hbase")]
+    scheme("hbase", Wire::Hbase, Carrier::Tcp),
+    #[cfg(feature = "hbase")]
+    scheme("hbases", Wire::Hbase, Carrier::Tls),
 ];
 
 fn built_schemes() -> impl Iterator<Item = &'static Scheme> {
