@@ -6,7 +6,7 @@
 // Ownership  Every send takes all of its parts, whatever the result, and leaves them valid and
 //            empty. To try again, keep a zlink_msg_copy. Received parts are the caller's to close.
 // Threads    Any number of threads may send on a socket and configure it. One at a time may
-//            receive its records, and one its completions.
+//            receive its records (many with zlink_record_recv), and one its completions.
 // Handles    A closed or mistaken handle gives INVALID_HANDLE.
 
 #ifndef ZLINK_H
@@ -514,6 +514,19 @@ typedef enum zlink_monitor_source_kind_t {
   ZLINK_MONITOR_SOURCE_SOCKET = 1,
 } zlink_monitor_source_kind_t;
 
+// Each level includes those before it. An addition.
+typedef enum zlink_log_level_t {
+  ZLINK_LOG_OFF = 0,
+  // Faults in the library.
+  ZLINK_LOG_ERROR = 1,
+  // Failed connections, lost records and timeouts.
+  ZLINK_LOG_WARN = 2,
+  // Listening, peers that come and go, draining.
+  ZLINK_LOG_INFO = 3,
+  // Every repeat of a failure, weights and pauses.
+  ZLINK_LOG_DEBUG = 4,
+} zlink_log_level_t;
+
 // The status of a Bolt response. An addition.
 typedef enum zlink_bolt_status_t {
   ZLINK_BOLT_SUCCESS = 0,
@@ -617,6 +630,31 @@ typedef enum zlink_disconnect_reason_t {
   ZLINK_DISCONNECT_REASON_TRANSPORT_ERROR = 4,
   ZLINK_DISCONNECT_REASON_CTX_TERM = 5,
 } zlink_disconnect_reason_t;
+
+// Why a record was dropped: an index into `dropped`. The first five were on their way out, and the
+// others had arrived. An addition.
+typedef enum zlink_drop_cause_t {
+  // Its connection ended, or its linger ran out, before it was written.
+  ZLINK_DROP_UNSENT = 0,
+  // No peer has its routing id, or a broker found no worker for it.
+  ZLINK_DROP_UNROUTABLE = 1,
+  ZLINK_DROP_NO_SUBSCRIBER = 2,
+  ZLINK_DROP_SUBSCRIBER_FULL = 3,
+  // A publisher that conflates had a newer record of its topic.
+  ZLINK_DROP_CONFLATED = 4,
+  // No filter matches it, or it means nothing to this socket.
+  ZLINK_DROP_UNWANTED = 5,
+  // Another connection has its sender's routing id.
+  ZLINK_DROP_SUPERSEDED = 6,
+  // A reply whose request had ended.
+  ZLINK_DROP_LATE_REPLY = 7,
+  // A request whose sender had stopped waiting.
+  ZLINK_DROP_EXPIRED = 8,
+  // Turned away from a Bolt or HBase peer, as the socket was full or draining.
+  ZLINK_DROP_BUSY = 9,
+  // A subscriber that conflates had a newer record of its topic.
+  ZLINK_DROP_REPLACED = 10,
+} zlink_drop_cause_t;
 
 // Declared for source compatibility. No function returns it.
 typedef enum zlink_handler_result_t {
@@ -1050,6 +1088,55 @@ typedef struct zlink_reply_extras_t {
   zlink_exception_t exception;
 } zlink_reply_extras_t;
 
+// A record that belongs to the caller. Start from all zero. Whatever fills it frees what it held,
+// so a loop needs one zlink_record_close, at its end. An addition.
+typedef struct zlink_record_t {
+  // The sender, on a ROUTER or STREAM socket; otherwise empty.
+  zlink_routing_id_t source;
+  // 0 unless it is a request.
+  zlink_reply_token_t token;
+  // The parts may be moved out or sent; the array stays the record's.
+  zlink_msg_t *parts;
+  size_t part_count;
+  zlink_request_extras_t extras;
+} zlink_record_t;
+
+// Where the records of a socket, or of one peer, have gone. An addition.
+typedef struct zlink_counters_t {
+  // Accepted for sending: `sent` + `queued` + the drops on the way out.
+  uint64_t offered;
+  uint64_t sent;
+  uint64_t queued;
+  // Read from peers: `received` + `waiting` + the other drops.
+  uint64_t arrived;
+  uint64_t received;
+  uint64_t waiting;
+  // By zlink_drop_cause_t.
+  uint64_t dropped[16];
+  // Payload put in send queues, and taken from receive queues.
+  uint64_t bytes_out;
+  uint64_t bytes_in;
+  // Now, as the high-water marks count them.
+  uint64_t queued_bytes;
+  uint64_t waiting_bytes;
+  // Requests that got no reply in time.
+  uint64_t timeouts;
+  // Connected now.
+  uint64_t peers;
+  // How often a send queue has filled up.
+  uint64_t blocked;
+  // These and the text are the socket's alone: zero for a peer.
+  uint64_t redials;
+  uint64_t failures;
+  // Events that a full monitor lost.
+  uint64_t dropped_events;
+  // The last connection failure, led by the peer's address; empty if there was none.
+  char last_failure[512];
+} zlink_counters_t;
+
+// Takes one line, which has no newline or other control character and lasts until it returns.
+typedef void (*zlink_log_fn)(zlink_log_level_t level, const char *line, void *user);
+
 // One entry of a SOFARPC header map. It points into the header, and has no NULs. An addition.
 typedef struct zlink_bolt_pair_t {
   const char *key;
@@ -1226,7 +1313,9 @@ zlink_config_result_t zlink_socket_set_receive_flow_state(void *s,
                                                           zlink_receive_flow_state_t state);
 
 // Relays records both ways between two sockets, with a copy of each to `capture` unless that is
-// NULL. A ROUTER's routing id travels as a first part. It returns only on failure or shutdown.
+// NULL. A ROUTER's routing id travels as a first part. Between a ROUTER and a DEALER it also
+// relays requests and their replies (an addition). It returns on failure or shutdown, and OK after
+// zlink_proxy_stop or once an end has drained.
 zlink_config_result_t zlink_proxy(void *frontend, void *backend, void *capture);
 
 // Sets an option. A number needs its exact size in `len`; a bool is an int; a string needs no
@@ -1599,6 +1688,69 @@ zlink_recv_result_t zlink_completion_recv_extras(void *s,
                                                  zlink_reply_extras_t *extras,
                                                  zlink_recv_flags_t flags);
 
+// Receives one record of any size on any socket but a PUB or XPUB; a publication's topic is its
+// first part. Many threads may wait in it at once. It waits for ever unless ZLINK_OPT_RCVTIMEO has
+// been set, and gives TERMINATED once the socket has drained. An addition.
+zlink_recv_result_t zlink_record_recv(void *s, zlink_record_t *record, zlink_recv_flags_t flags);
+
+// Frees a record's parts and leaves it empty. A token stays live. It may be repeated. An addition.
+void zlink_record_close(zlink_record_t *record);
+
+// Sends a request as zlink_request does, and waits for its end, which no completion reports. Many
+// threads may call on one socket. The timeout covers the wait for a peer with room, too.
+// `reply` gets the reply, or the parts of an error reply; `extras` is optional.
+// After BACKPRESSURED or BUSY the request has not run; after TIMED_OUT or NOT_CONNECTED it may have.
+// An addition.
+zlink_request_result_t zlink_call(void *s,
+                                  const zlink_routing_id_t *target,
+                                  zlink_msg_t *parts,
+                                  size_t count,
+                                  uint32_t timeout_ms,
+                                  zlink_record_t *reply,
+                                  zlink_reply_extras_t *extras);
+
+// As zlink_reply, but the request fails with the result that the errno `error` stands for. `count`
+// may be 0. The parts reach a requester whose protocol has a place for them. An addition.
+zlink_submit_result_t zlink_reply_error(void *s,
+                                        const zlink_routing_id_t *source,
+                                        zlink_reply_token_t token,
+                                        int error,
+                                        zlink_msg_t *parts,
+                                        size_t count);
+
+// Spends a token and sends nothing, so that the request times out. An addition.
+zlink_submit_result_t zlink_reply_discard(void *s,
+                                          const zlink_routing_id_t *source,
+                                          zlink_reply_token_t token);
+
+// Makes a ROUTER or DEALER stop listening and announce weight 0, for good. It is OK once peers have
+// stopped sending, the program has received and answered everything, and the answers are delivered.
+// From then on a receive that finds nothing gives TERMINATED. If `timeout_ms` (-1: for ever) passes
+// first, it is INVALID_STATE with ETIMEDOUT and the drain goes on. An addition.
+zlink_config_result_t zlink_drain(void *s, int timeout_ms);
+
+// Asks the zlink_proxy that has `s` as an end, or else the next one, to finish the requests that
+// it has taken and return OK. It does not wait. An addition.
+zlink_config_result_t zlink_proxy_stop(void *s);
+
+// The counters of the connected peer with this routing id, or with a NULL `peer` of the socket
+// since it was made. An addition.
+zlink_config_result_t zlink_counters(void *s,
+                                     const zlink_routing_id_t *peer,
+                                     zlink_counters_t *out);
+
+// The counters of the socket and of each connected peer, as one line of JSON. `*len` is the room
+// in `buf`, and becomes the length with the NUL, also when that is BUFFER_TOO_SMALL. An addition.
+zlink_config_result_t zlink_counters_json(void *s, char *buf, size_t *len);
+
+// Sets the process's log level, which starts as the ZLINK_LOG variable says. An addition.
+zlink_config_result_t zlink_set_log_level(zlink_log_level_t level);
+
+// Sends the log to `sink`, or if that is NULL to standard error. A sink gets one line at a time,
+// on any thread, and may make calls that do not wait. Once this returns, no thread is in the sink
+// that it replaced. An addition.
+zlink_config_result_t zlink_set_log_sink(zlink_log_fn sink, void *user);
+
 // As zlink_reply, with a status, and with three parts or none. A requester that does not speak
 // Bolt gets the nearest failure of its own protocol. An addition.
 zlink_submit_result_t zlink_bolt_reply(void *s,
@@ -1728,6 +1880,17 @@ typedef char zlink_connection_attempt_t_layout[sizeof(zlink_connection_attempt_t
   && offsetof(zlink_connection_attempt_t, last_failure_id) == 32
   && offsetof(zlink_connection_attempt_t, state) == 40
   && offsetof(zlink_connection_attempt_t, last_failure) == 44 ? 1 : -1];
+typedef char zlink_record_t_layout[sizeof(zlink_record_t) == 296
+  && offsetof(zlink_record_t, source) == 0
+  && offsetof(zlink_record_t, token) == 256
+  && offsetof(zlink_record_t, parts) == 264
+  && offsetof(zlink_record_t, part_count) == 272
+  && offsetof(zlink_record_t, extras) == 280 ? 1 : -1];
+typedef char zlink_counters_t_layout[sizeof(zlink_counters_t) == 768
+  && offsetof(zlink_counters_t, offered) == 0
+  && offsetof(zlink_counters_t, dropped) == 48
+  && offsetof(zlink_counters_t, bytes_out) == 176
+  && offsetof(zlink_counters_t, last_failure) == 256 ? 1 : -1];
 typedef char zlink_pollitem_t_layout[sizeof(zlink_pollitem_t) == 16
   && offsetof(zlink_pollitem_t, socket) == 0
   && offsetof(zlink_pollitem_t, fd) == 8

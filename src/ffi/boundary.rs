@@ -11,6 +11,7 @@ use super::results::zlink_config_result_t;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::message::run_free_functions;
+use crate::runtime::log::{Level, log};
 
 /// A C return type.
 pub trait Returned {
@@ -75,7 +76,9 @@ fn fail<R: Returned>(error: Error) -> R {
 fn describe(panic: Box<dyn Any + Send>) -> Error {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref().copied()).unwrap_or("no details");
-    error!(EIO, "a fault in libzlink: {text}")
+    let error = error!(EIO, "a fault in libzlink: {text}");
+    log!(Level::Error, "{error}");
+    error
 }
 
 pub fn set_errno(errno: c_int) {

@@ -48,8 +48,20 @@ pub unsafe extern "C" fn zlink_version(major: *mut c_int, minor: *mut c_int, pat
 }
 
 /// The names of our additions to the API.
-const ADDITIONS: &[&str] =
-    &["last_error", "busy_poll", "peer_info", "stream_messages", "ws_origins"];
+const ADDITIONS: &[&str] = &[
+    "last_error",
+    "busy_poll",
+    "counters",
+    "log",
+    "broker",
+    "record_recv",
+    "call",
+    "reply_error",
+    "drain",
+    "peer_info",
+    "stream_messages",
+    "ws_origins",
+];
 
 /// Whether the library has an endpoint scheme other than "inproc", such as "tcp", or an addition,
 /// such as "last_error".

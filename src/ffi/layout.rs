@@ -5,7 +5,9 @@ use super::context::*;
 use super::extras::*;
 use super::message::*;
 use super::monitor::*;
+use super::operations::*;
 use super::poll::*;
+use super::service::*;
 use super::snapshot::*;
 use super::socket::*;
 

@@ -17,6 +17,8 @@ layouts! {
         endpoint_offset 0, endpoint_length 8, intent_id 16, revision 24, last_failure_id 32,
         state 40, last_failure 44
     }
+    zlink_record_t 296 { source 0, token 256, parts 264, part_count 272, extras 280 }
+    zlink_counters_t 768 { offered 0, dropped 48, bytes_out 176, last_failure 256 }
     zlink_pollitem_t 16 { socket 0, fd 8, events 12, revents 14 }
     zlink_poller_event_t 48 { source_kind 0, socket 8, fd 16, timer 24, user_data 32, events 40 }
     zlink_socket_monitor_open_options_t 16 { events 0, monitor_hwm_bytes 8 }

@@ -47,6 +47,10 @@ mod utility;
 
 mod extras;
 
+mod service;
+
+mod operations;
+
 #[cfg(feature = "bolt")]
 mod bolt;
 

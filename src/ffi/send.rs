@@ -52,31 +52,45 @@ pub unsafe fn submit<A>(
     check: impl FnOnce() -> Result<A>,
     call: impl FnOnce(Socket, A, &mut [Message]) -> Result<()>,
 ) -> zlink_submit_result_t {
-    status(|| {
-        if parts.is_null() {
-            return Err(null(EFAULT, "parts"));
-        }
-        if count == 0 || count > longest::<Message>() {
-            return Err(bad_count(count, check().err()));
-        }
-        let mut all_valid = true;
-        // SAFETY: each slot is in the caller's array, and holds a message before the slice is made.
-        let taken = Taken(unsafe {
-            for slot in (0..count).map(|index| parts.add(index)) {
-                if !Message::is_valid(slot) {
-                    all_valid = false;
-                    slot.write(Message::empty());
-                }
+    // SAFETY: the caller's promise.
+    status(|| unsafe { with_parts(s, parts, count, check, call) })
+}
+
+/// The body of a [`submit`].
+///
+/// # Safety
+/// `parts` follows the pointer rule.
+#[inline(always)]
+pub unsafe fn with_parts<A, T>(
+    s: *mut c_void,
+    parts: *mut Message,
+    count: usize,
+    check: impl FnOnce() -> Result<A>,
+    call: impl FnOnce(Socket, A, &mut [Message]) -> Result<T>,
+) -> Result<T> {
+    if parts.is_null() {
+        return Err(null(EFAULT, "parts"));
+    }
+    if count == 0 || count > longest::<Message>() {
+        return Err(bad_count(count, check().err()));
+    }
+    let mut all_valid = true;
+    // SAFETY: each slot is in the caller's array, and holds a message before the slice is made.
+    let taken = Taken(unsafe {
+        for slot in (0..count).map(|index| parts.add(index)) {
+            if !Message::is_valid(slot) {
+                all_valid = false;
+                slot.write(Message::empty());
             }
-            slice::from_raw_parts_mut(parts, count)
-        });
-        let socket = socket(s)?;
-        let arguments = check().map_err(|error| unless_closed(socket, error))?;
-        if !all_valid {
-            return Err(no_message());
         }
-        call(socket, arguments, taken.0)
-    })
+        slice::from_raw_parts_mut(parts, count)
+    });
+    let socket = socket(s)?;
+    let arguments = check().map_err(|error| unless_closed(socket, error))?;
+    if !all_valid {
+        return Err(no_message());
+    }
+    call(socket, arguments, taken.0)
 }
 
 /// A null pointer among the other arguments is reported first.

@@ -173,7 +173,9 @@ pub extern "C" fn zlink_socket_set_receive_flow_state(
 }
 
 /// Relays records both ways between two sockets, with a copy of each to `capture` unless that is
-/// NULL. A ROUTER's routing id travels as a first part. It returns only on failure or shutdown.
+/// NULL. A ROUTER's routing id travels as a first part. Between a ROUTER and a DEALER it also
+/// relays requests and their replies (an addition). It returns on failure or shutdown, and OK after
+/// zlink_proxy_stop or once an end has drained.
 #[unsafe(no_mangle)]
 pub extern "C" fn zlink_proxy(
     frontend: *mut c_void,

@@ -11,6 +11,7 @@ use crate::error;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::protocol::Role;
+use crate::runtime::log::Level;
 use crate::sys::Time;
 use crate::transport::{Endpoint, Listener, Wire};
 
@@ -76,6 +77,7 @@ impl Links {
             Door::Shut => return Err(error!(EINVAL, "nothing to bind")),
         };
         self.notice(NoticeKind::Listening, fd as u64, |_, notice| notice.local = name.to_string());
+        self.log(Level::Info, format_args!("listening on {name}"));
         self.bindings.insert(Binding {
             name: Arc::clone(&name),
             requested: endpoint.text.clone(),

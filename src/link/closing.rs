@@ -56,7 +56,7 @@ impl Lane {
         })
     }
 
-    fn is_acknowledged(&self) -> bool {
+    pub(super) fn is_acknowledged(&self) -> bool {
         self.is_flushed() && sys::unacknowledged(self.stream.socket()) == 0
     }
 }
@@ -70,7 +70,8 @@ impl Links {
 
     /// Ends a peer that the socket has no place for.
     pub fn reject_peer(&mut self, peer: PeerId, reason: Error) {
-        self.note_failure(&self.peers[peer].remote.clone(), &reason);
+        let address = self.peers[peer].address().to_owned();
+        self.note_failure(&address, &reason);
         self.dismiss(peer, 0, Ending::Lost(None));
     }
 

@@ -9,7 +9,7 @@ use super::{
     DisconnectReason, DropCause, Ending, Failure, FailureKind, FailureStage, LinkEvent, Links,
     NoticeKind, Origin, PeerId, Unit,
 };
-use crate::error::Error;
+use crate::error::{self, Error};
 use crate::protocol::{Fault, FaultDetail, Step, StreamKind};
 use crate::sys::Time;
 use crate::transport::Stage;
@@ -54,7 +54,13 @@ impl Links {
             (_, Stage::Open) => FailureStage::Handshake,
         };
         let failure = Failure::new(stage, error);
-        self.note_failure(&self.lane_facts(id).remote, &failure.error);
+        // Clients come and go, and must not bury the failures of others.
+        let has_left = stage == FailureStage::Established
+            && failure.kind == FailureKind::ConnectionLost
+            && failure.error.errno() != error::errno::ETIMEDOUT;
+        if !has_left || matches!(origin, Origin::Dial(_)) {
+            self.note_failure(&self.lane_facts(id).remote, &failure.error);
+        }
         let errno = failure.error.errno() as u64;
         match (stage, step) {
             (FailureStage::Established, _) => {}
@@ -83,10 +89,6 @@ impl Links {
         }
     }
 
-    pub fn note_failure(&mut self, endpoint: &str, error: &Error) {
-        self.counters.last_failure = format!("{endpoint}: {error}");
-    }
-
     /// Only a connection that was up can be lost.
     pub(super) fn notice_disconnect(&mut self, id: usize, reason: DisconnectReason) {
         if self.lanes[id].phase != Phase::Connecting {
@@ -112,6 +114,7 @@ impl Links {
             _ = lane.write();
             lane.discard_input();
         }
+        self.counters.unwritten += lane.outbox.records() as u64;
         self.counters.count_drops(DropCause::Unsent, lane.outbox.records());
         self.deregister(lane.stream.socket().as_raw_fd());
         // A forked child may hold a copy, which would keep the connection open.

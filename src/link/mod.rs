@@ -7,6 +7,7 @@ mod closing;
 mod commons;
 mod dial;
 mod failing;
+mod fence;
 mod inproc;
 mod lane;
 mod limits;
@@ -17,6 +18,7 @@ mod peer;
 mod pipe;
 mod reading;
 mod stance;
+mod tally;
 mod usage;
 
 pub use attempt::{Attempt, AttemptState, DisconnectReason, Failure, FailureKind, FailureStage};
@@ -27,6 +29,7 @@ pub use notice::{Notice, NoticeKind};
 pub use pacing::{gathered_elsewhere, take_gathered};
 pub use peer::{Peer, PeerId};
 pub use stance::{DEFAULT_WEIGHT, Stance};
+pub use tally::Tally;
 pub use usage::{Counters, DropCause, Metrics, Traffic, Usage};
 
 use std::collections::VecDeque;
@@ -138,6 +141,7 @@ impl Links {
         registry: Registry,
         bell: Arc<Bell>,
     ) -> Self {
+        let label = format!("{} {socket:#x}", options.socket_type);
         let options = Arc::new(options);
         Self {
             socket,
@@ -160,7 +164,7 @@ impl Links {
             resumed: false,
             events: VecDeque::new(),
             notice_mask: 0,
-            counters: Counters::default(),
+            counters: Counters { label, ..Counters::default() },
             attempts_changed: false,
         }
     }

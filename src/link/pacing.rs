@@ -28,6 +28,8 @@ pub struct Pacing {
     backstop_delay: Duration,
     /// A caller has flushed since the reactor was asked to.
     self_flushed: bool,
+    /// The caller is pushing a batch, and will flush it.
+    corked: bool,
 }
 
 impl Default for Pacing {
@@ -43,6 +45,7 @@ impl Default for Pacing {
             backstop: false,
             backstop_delay: FLUSH_DELAY,
             self_flushed: false,
+            corked: false,
         }
     }
 }
@@ -105,6 +108,9 @@ impl Links {
         if mem::take(&mut pacing.full) {
             return self.flush_gathered();
         }
+        if pacing.corked {
+            return;
+        }
         let started = mem::replace(&mut pacing.earlier, pacing.gathering.len()) == 0;
         if !started || pacing.gathering.is_empty() {
             return;
@@ -131,6 +137,16 @@ impl Links {
             self.commons.reactor.flush_by(self.socket, Time::now() + pacing.backstop_delay);
         }
         pacing.self_flushed = false;
+    }
+
+    /// Gathers all that is pushed until [`Self::uncork`], which must come before the lock is released.
+    pub fn cork(&mut self) {
+        self.pacing.corked = true;
+    }
+
+    pub fn uncork(&mut self) {
+        self.pacing.corked = false;
+        self.flush();
     }
 
     /// The caller is about to wait, on this socket or on anything else.

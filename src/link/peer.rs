@@ -4,12 +4,13 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::pipe::PipeEnd;
-use super::{LinkEvent, Links, Notice, NoticeKind, Origin, Traffic};
+use super::{DropCause, LinkEvent, Links, Notice, NoticeKind, Origin, Traffic};
 use crate::error;
 use crate::error::Result;
 use crate::message::{Head, Kind, Message, PART_CHARGE, RecordQueue, RoutingId};
 use crate::options::{Options, RECV_MODE_MESSAGE, SocketType};
 use crate::protocol::{Control, Greeting, Outbox, StreamKind};
+use crate::sys::Time;
 use crate::transport::{Credential, Wire};
 
 /// Names a peer from [`LinkEvent::Attached`] until [`Links::release`]; then it is reused.
@@ -33,6 +34,10 @@ pub struct Peer {
     /// An inproc publisher that wants its queue conflated, which only the reader can do.
     pub conflates: bool,
     pub traffic: Traffic,
+    pub last_read: Time,
+    pub(super) dropped: [u64; DropCause::COUNT],
+    pub(super) timeouts: u64,
+    pub(super) times_blocked: u64,
 
     pub(super) origin: Origin,
     pub(super) channel: Channel,
@@ -74,6 +79,10 @@ impl Peer {
             sequence_mask: greeting.sequence_mask,
             conflates: false,
             traffic: Traffic::default(),
+            last_read: Time::ZERO,
+            dropped: [0; DropCause::COUNT],
+            timeouts: 0,
+            times_blocked: 0,
             origin,
             channel: Channel::Gone,
             live: false,
@@ -236,7 +245,10 @@ impl Links {
             },
             Channel::Gone => return false,
         };
-        peer.blocked |= !room;
+        if !room && !std::mem::replace(&mut peer.blocked, true) {
+            peer.times_blocked += 1;
+            self.counters.blocked += 1;
+        }
         room
     }
 

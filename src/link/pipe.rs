@@ -118,6 +118,12 @@ impl PipeEnd {
         self.stir(queue);
     }
 
+    pub fn send_control(&self, control: Control) {
+        let mut queue = self.outbound.queue.lock();
+        queue.controls.push(control);
+        self.stir(queue);
+    }
+
     pub fn set_reader_limit(&self, limit: Option<u64>) {
         let mut queue = self.outbound.queue.lock();
         queue.writer_receive_limit = limit;

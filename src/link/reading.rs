@@ -152,6 +152,7 @@ impl Links {
         let ([inbox, replies], inbox_limit, live) = match lane.peer {
             Some(peer) => {
                 let peer = &mut self.peers[peer];
+                peer.last_read = now;
                 if lane.number == 0 {
                     peer.inbox.prime();
                 }
@@ -169,12 +170,15 @@ impl Links {
         let (outbox, last_write) = (&mut lane.outbox, lane.last_write);
         let mut io = Io { inbox, replies, outbox, inbox_limit, now, last_write, turned_away: 0 };
         let result = call(&mut *lane.protocol, &mut io);
-        self.counters.count_drops(DropCause::Busy, io.turned_away as usize);
         if live && io.inbox.len() + io.replies.len() > before {
             self.events.extend(lane.peer.map(LinkEvent::Arrived));
         }
         io.inbox.trim();
         io.replies.trim();
+        if let (records @ 1.., Some(peer)) = (io.turned_away, lane.peer) {
+            self.peers[peer].traffic.received_records += records;
+            (0..records).for_each(|_| self.count_drop(peer, DropCause::Busy));
+        }
         result
     }
 }

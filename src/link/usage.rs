@@ -28,7 +28,7 @@ pub enum DropCause {
     Unroutable,
     NoSubscriber,
     SubscriberFull,
-    /// Replaced by a newer record of its topic.
+    /// Replaced by a newer record of its topic, before it was sent.
     Conflated,
     /// Received, but no filter of ours matches it, or it means nothing to this socket.
     Unwanted,
@@ -40,10 +40,12 @@ pub enum DropCause {
     Expired,
     /// A request that the protocol turned away for lack of room.
     Busy,
+    /// Received, and replaced by a newer record of its topic.
+    Replaced,
 }
 
 impl DropCause {
-    pub const COUNT: usize = Self::Busy as usize + 1;
+    pub const COUNT: usize = Self::Replaced as usize + 1;
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,11 +53,19 @@ pub struct Counters {
     /// Of the peers that have been released.
     pub past_traffic: Traffic,
     pub dropped: [u64; DropCause::COUNT],
+    /// The [`DropCause::Unsent`] records that had been put in a peer's queue.
+    pub unwritten: u64,
+    /// How often a peer's queue has filled up.
+    pub blocked: u64,
     pub timeouts: u64,
+    pub failures: u64,
     pub redials: u64,
     pub dropped_notices: u64,
     /// The last connection failure, as a sentence that names the endpoint.
     pub last_failure: String,
+    pub logged_failures: foldhash::HashSet<String>,
+    /// What the log calls the socket.
+    pub label: String,
     pub metrics: Metrics,
 }
 
@@ -74,13 +84,6 @@ impl Metrics {
     /// Blocked submits in a million, rounded down.
     pub fn blocked_ppm(&self) -> u32 {
         (u128::from(self.blocked_submits) * 1_000_000 / u128::from(self.submits.max(1))) as u32
-    }
-}
-
-impl Counters {
-    #[inline]
-    pub fn count_drops(&mut self, cause: DropCause, records: usize) {
-        self.dropped[cause as usize] += records as u64;
     }
 }
 

@@ -58,12 +58,27 @@ impl Foreign {
     pub unsafe fn release(this: *const Self) {
         // SAFETY: this takes over the caller's count.
         if let Some(last) = Arc::into_inner(unsafe { Arc::from_raw(this) }) {
-            if !EVER_QUEUED.load(Ordering::Relaxed) {
-                EVER_QUEUED.store(true, Ordering::Relaxed);
-            }
-            DUE.with_borrow_mut(|due| due.push_back(last));
+            last.queue();
         }
     }
+
+    fn queue(self) {
+        if !EVER_QUEUED.load(Ordering::Relaxed) {
+            EVER_QUEUED.store(true, Ordering::Relaxed);
+        }
+        DUE.with_borrow_mut(|due| due.push_back(self));
+    }
+}
+
+/// Has this thread run `errand` among its free functions.
+pub fn defer<F: FnOnce() + 'static>(errand: F) {
+    unsafe extern "C" fn run<F: FnOnce()>(data: *mut c_void, _: *mut c_void) {
+        // SAFETY: `data` is the box made below, and a free function runs once.
+        let errand = unsafe { Box::from_raw(data.cast::<F>()) };
+        _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(errand));
+    }
+    let data = Box::into_raw(Box::new(errand)).cast();
+    Foreign { free: run::<F>, data, hint: std::ptr::null_mut() }.queue();
 }
 
 #[inline]

@@ -12,7 +12,7 @@ mod spares;
 
 pub use envelope::Envelope;
 pub use filling::Filling;
-pub use foreign::{FreeFn, free_functions_pending, run_free_functions};
+pub use foreign::{FreeFn, defer, free_functions_pending, run_free_functions};
 pub use parts::Parts;
 pub use record::{Exception, Extras, Head, Kind, MAX_PARTS, PART_CHARGE, RecordQueue};
 pub use routing_id::RoutingId;

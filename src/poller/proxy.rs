@@ -5,7 +5,7 @@ use super::set::Set;
 use crate::error::Result;
 use crate::message::{Message, run_free_functions};
 use crate::runtime::ready;
-use crate::socket::Socket;
+use crate::socket::{Broker, Socket};
 use crate::sys::Time;
 
 /// Records moved one way before the other gets its turn.
@@ -19,10 +19,10 @@ struct Direction {
 }
 
 impl Direction {
-    fn relay(&mut self, capture: Option<Socket>) -> Result<()> {
+    fn relay(&mut self, capture: Option<Socket>, has_broker: bool) -> Result<()> {
         for _ in 0..BURST {
             if self.held.is_empty() {
-                if !self.from.take_relayed(&mut self.held)? {
+                if !self.from.take_relayed(&mut self.held, has_broker)? {
                     break;
                 }
                 if let Some(capture) = capture {
@@ -47,27 +47,85 @@ impl Direction {
     }
 }
 
-/// Returns only when a socket fails, or their context ends.
+struct Proxy {
+    directions: Vec<Direction>,
+    broker: Option<Broker>,
+    capture: Option<Socket>,
+    stopping: bool,
+}
+
+impl Proxy {
+    /// Whether plain records move this way now. A stopping broker's replies may be behind some.
+    fn is_open(&self, direction: &Direction) -> bool {
+        match &self.broker {
+            Some(broker) if broker.clients.raw() == direction.from.raw() => {
+                !self.stopping && !broker.is_held_up()
+            }
+            _ => true,
+        }
+    }
+
+    /// Serves the sockets that have reported these events.
+    fn relay(&mut self, events_of: impl Fn(Socket) -> i16) -> Result<()> {
+        for index in 0..self.directions.len() {
+            let is_open = self.is_open(&self.directions[index]);
+            let direction = &mut self.directions[index];
+            let is_due = events_of(direction.from) & ready::IN != 0 || !direction.held.is_empty();
+            if !is_open || !is_due {
+                continue;
+            }
+            direction.relay(self.capture, self.broker.is_some())?;
+            if let Some(broker) = &mut self.broker
+                && broker.clients.raw() == direction.from.raw()
+                && direction.held.is_empty()
+            {
+                broker.take_requests()?;
+            }
+        }
+        self.broker.as_mut().map_or(Ok(()), Broker::relay)
+    }
+
+    fn mask(&self, socket: Socket) -> i16 {
+        let open = self.directions.iter().filter(|direction| self.is_open(direction));
+        let own = if self.stopping { 0 } else { ready::STOP };
+        open.fold(own, |mask, direction| mask | direction.mask(socket))
+            | self.broker.as_ref().map_or(0, |broker| broker.mask(socket))
+    }
+}
+
+/// Returns when it has been stopped or an end has drained, or else when a socket fails.
 pub fn proxy(frontend: Socket, backend: Socket, capture: Option<Socket>) -> Result<()> {
     let ends = [(frontend, backend), (backend, frontend)];
     let ends = &ends[..if frontend.raw() == backend.raw() { 1 } else { 2 }];
-    let (mut set, mut directions, mut slots) = (Set::nested()?, Vec::new(), Vec::new());
+    let broker = Broker::between(frontend, backend, capture)?;
+    let mut proxy = Proxy { directions: Vec::new(), broker, capture, stopping: false };
+    let (mut set, mut slots) = (Set::nested()?, Vec::new());
     for &(from, to) in ends {
-        slots.push((from, set.add(Source::Socket(from), ready::IN)?, ready::IN));
-        directions.push(Direction { from, to, held: Vec::new() });
+        slots.push((from, set.add(Source::Socket(from), 0)?, 0));
+        proxy.directions.push(Direction { from, to, held: Vec::new() });
     }
-    loop {
-        directions.iter_mut().try_for_each(|direction| direction.relay(capture))?;
-        run_free_functions();
+    while !proxy.stopping || proxy.broker.as_ref().is_some_and(|broker| !broker.is_idle()) {
         for (socket, slot, mask) in &mut slots {
-            let wanted =
-                directions.iter().fold(0, |mask, direction| mask | direction.mask(*socket));
+            let wanted = proxy.mask(*socket);
             if std::mem::replace(mask, wanted) != wanted {
                 set.modify(*slot, wanted)?;
             }
         }
-        if set.wait(slots.len(), Time::NEVER)?.iter().any(|(_, events)| events & ready::ERR != 0) {
+        let deadline = proxy.broker.as_ref().map_or(Time::NEVER, Broker::deadline);
+        let found = set.wait(slots.len(), deadline)?;
+        let events_of = |socket: Socket| {
+            let ours = |slot| slots.iter().any(|end| end.1 == slot && end.0.raw() == socket.raw());
+            found.iter().find(|&&(slot, _)| ours(slot)).map_or(0, |&(_, events)| events)
+        };
+        let events = events_of(frontend) | events_of(backend);
+        if events & ready::ERR != 0 {
             slots.iter().try_for_each(|(socket, ..)| socket.socket_type().map(drop))?;
         }
+        proxy.stopping |= events & ready::STOP != 0;
+        proxy.relay(events_of)?;
+        run_free_functions();
     }
+    let leave =
+        |direction: &Direction| direction.to.leave_proxy((!direction.held.is_empty()).into());
+    proxy.directions.iter().try_for_each(leave)
 }

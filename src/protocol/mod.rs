@@ -136,7 +136,13 @@ impl Greeting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
     Weight(u16),
-    Flow { paused: bool, epoch: u64 },
+    Flow {
+        paused: bool,
+        epoch: u64,
+    },
+    /// Asks the peer to return it, behind all that it sent before it heard the earlier controls.
+    Fence,
+    FenceReturned,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@ pub mod budget;
 mod deadlines;
 pub mod handles;
 mod lease;
+pub mod log;
 mod primitives;
 mod reactor;
 mod resolver;

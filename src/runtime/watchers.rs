@@ -22,6 +22,8 @@ pub mod ready {
     pub const CONNECT: i16 = 128;
     /// The proxy's own: a socket that refused a record is worth another try.
     pub const PROGRESS: i16 = 0x4000;
+    /// The proxy's own: it has been asked to stop, or the socket has drained.
+    pub const STOP: i16 = 0x2000;
 }
 
 /// The sources that one poller should look at, so that it need not look at the rest.

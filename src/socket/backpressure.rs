@@ -34,7 +34,7 @@ struct BlockedCall {
 }
 
 impl Obstacle {
-    fn error(self, record: &Outgoing<'_>, waited: bool) -> Error {
+    pub(super) fn error(self, record: &Outgoing<'_>, waited: bool) -> Error {
         let any_router = record.head.kind == Kind::Request && record.target.is_none();
         let error = match self {
             Self::NoPeer if any_router && waited => error!(ENOTCONN, "no ROUTER is connected"),

@@ -24,6 +24,10 @@ impl Conflated {
         self.order.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.order.len()
+    }
+
     /// A replacement is always taken; a new topic only below the limit.
     pub fn has_room(&self, topic: &[u8], limit: usize) -> bool {
         self.cost < limit || self.newest.contains_key(topic)

@@ -49,7 +49,10 @@ impl State {
         if record.settled_on != 0 {
             let mut members = self.rotation.iter().copied();
             match members.find(|&peer| anchor(&self.links[peer]) == record.settled_on) {
-                Some(peer) if self.suits(peer, record) => return self.consider(peer, &record.head),
+                // One that has gone to weight 0 may be draining, and others may be free.
+                Some(peer) if self.suits(peer, record) && self.standings[peer].flow.weight > 0 => {
+                    return self.consider(peer, &record.head);
+                }
                 None if self.links.is_connect(record.settled_on) => {
                     return Ok(Choice::Blocked(Obstacle::NoRoom));
                 }

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::link::{DEFAULT_WEIGHT, NoticeKind, PeerId};
 use crate::options::SocketType;
 use crate::protocol::Control;
+use crate::runtime::log::Level;
 use crate::sys::Time;
 
 /// Flags of the flow notices.
@@ -49,10 +50,13 @@ impl Socket {
 
 impl State {
     pub(super) fn apply_control(&mut self, peer: PeerId, control: Control) {
+        self.links.log_peer(Level::Debug, peer, format_args!("says {control:?}"));
         let (standing, counters) = (&mut self.standings[peer], &mut self.flow_counters);
         let flow = &mut standing.flow;
         match control {
             _ if !standing.admitted => {}
+            Control::Fence => self.return_fence(peer),
+            Control::FenceReturned => self.fence_returned(peer),
             Control::Weight(weight) => {
                 if std::mem::replace(&mut flow.weight, weight) != weight {
                     self.report_peer(peer, NoticeKind::PeerWeightChanged, weight.into(), 0);

@@ -207,6 +207,7 @@ impl State {
         self.links.cap_linger(self.linger_until);
         self.process_events();
         self.stop_monitor();
+        self.drain = Default::default();
         self.requests = Default::default();
         self.reply_tokens = Default::default();
         for peer in 0..self.standings.len() {

@@ -4,9 +4,13 @@
 //! one lock, and works on the [`State`] behind it.
 
 mod backpressure;
+mod broker;
 mod call;
+mod calling;
 mod conflated;
+mod counters;
 mod dealer;
+mod drain;
 mod endpoints;
 mod filters;
 mod flow;
@@ -20,6 +24,7 @@ mod relay;
 mod replies;
 mod requests;
 mod router;
+mod serving;
 mod settings;
 mod state;
 mod submit;
@@ -27,6 +32,7 @@ mod subscriber;
 mod subscriptions;
 mod watching;
 
+pub use broker::Broker;
 pub use flow::FlowCounters;
 pub use home::Home;
 pub use monitor::{Monitor, Status};
@@ -34,6 +40,7 @@ pub use peer_info::WhichPeer;
 pub use receive::{Delivery, Receive, Slots};
 pub use requests::{Completion, Outcome};
 pub use router::Route;
+pub use serving::Record;
 pub use submit::Submit;
 pub use watching::{Keeper, Visit};
 

@@ -14,6 +14,12 @@ pub struct Pair {
     early: RecordQueue,
 }
 
+impl Pair {
+    pub fn held(&self) -> usize {
+        self.early.len()
+    }
+}
+
 impl State {
     pub(super) fn admit_partner(&mut self, peer: PeerId) -> Result<bool> {
         if self.pair.partner.is_some() {

@@ -41,6 +41,12 @@ struct Listener {
     held: Conflated,
 }
 
+impl Publisher {
+    pub fn held_for(&self, peer: PeerId) -> usize {
+        self.audience.get(peer).map_or(0, |listener| listener.held.len())
+    }
+}
+
 impl Socket {
     #[inline]
     pub fn publish(self, topic: &[u8], parts: &mut [Message], wait: bool) -> Result<()> {
@@ -184,7 +190,7 @@ impl State {
             } else {
                 Some(DropCause::SubscriberFull)
             };
-            dropped.into_iter().for_each(|cause| self.links.counters.count_drops(cause, 1));
+            dropped.into_iter().for_each(|cause| self.links.count_drop(peer, cause));
         }
         encoded.clear();
         self.pace();

@@ -137,6 +137,7 @@ impl Socket {
 impl Call {
     #[inline(never)]
     fn wait_for_record(&mut self, wait: bool, deadline: &mut Option<Time>) -> Result<()> {
+        self.drain.check_unfinished()?;
         let timeout = self.links.options().rcvtimeo;
         let deadline = *deadline.get_or_insert_with(|| Self::deadline(wait, timeout));
         self.receiving = true;
@@ -255,7 +256,7 @@ impl State {
         while let Some(head) = self.links[peer].inbox().front() {
             let consumed = match (head.kind, self.socket_type) {
                 (Kind::Reply, _) => self.complete_request(peer, false),
-                _ if !self.standings[peer].heard => self.discard(peer, DropCause::Superseded),
+                _ if !self.standings[peer].heard => self.turn_away(peer),
                 (_, Pub | XPub) if self.subscriptions.is_backed_up() => return,
                 (_, Pub | XPub) => self.apply_subscription(peer),
                 (Kind::Subscribe | Kind::Cancel, _) => self.discard(peer, DropCause::Unwanted),
@@ -284,7 +285,7 @@ impl State {
         if let Some(Head { kind: Kind::Request, sequence, .. }) = self.links.pop(peer, |_, _| {}) {
             self.links.abandon(peer, sequence);
         }
-        self.links.counters.count_drops(cause, 1);
+        self.links.count_drop(peer, cause);
         true
     }
 

@@ -2,6 +2,7 @@
 //! A routing id or a topic is the first part, and a subscription is 1 or 0 and its prefix.
 
 use super::Socket;
+use super::call::Call;
 use super::receive::Delivery;
 use super::state::Want;
 use super::submit::{Outgoing, Submit};
@@ -9,17 +10,37 @@ use super::subscriptions::{change_as_data, parse_change};
 use crate::error;
 use crate::error::{Result, errno};
 use crate::link::DropCause;
-use crate::message::{Kind, Message};
+use crate::message::{Head, Kind, Message};
 use crate::options::SocketType::*;
 use crate::sys::Time;
 
 impl Socket {
-    /// Fills `record`, which is empty, if one is queued. A request becomes plain data.
-    pub fn take_relayed(self, record: &mut Vec<Message>) -> Result<bool> {
-        let mut call = self.enter()?;
+    pub(super) fn enter_to_relay(self) -> Result<Call> {
+        let call = self.enter()?;
         if call.receiving {
             return Err(error!(EBUSY, "another thread is receiving on a proxy's socket"));
         }
+        Ok(call)
+    }
+
+    /// Asks the proxy that has this socket as an end, or else the next one, to finish and return.
+    pub fn stop_proxy(self) -> Result<()> {
+        self.enter()?.stops_proxy = true;
+        Ok(())
+    }
+
+    /// A proxy is returning, and could not pass on `unsent` records to this socket.
+    pub fn leave_proxy(self, unsent: usize) -> Result<()> {
+        let mut call = self.enter()?;
+        call.stops_proxy = false;
+        call.links.counters.count_drops(DropCause::Unsent, unsent);
+        Ok(())
+    }
+
+    /// Fills `record`, which is empty, if one is queued. A request is left for the broker if there
+    /// is one, and otherwise becomes plain data.
+    pub fn take_relayed(self, record: &mut Vec<Message>, has_broker: bool) -> Result<bool> {
+        let mut call = self.enter_to_relay()?;
         if let Some(event) = call.pop_subscription() {
             record.push(change_as_data(event.subscribed, &event.filter)?);
             return Ok(true);
@@ -28,7 +49,8 @@ impl Socket {
             *record = conflated;
             return Ok(true);
         }
-        let Some((peer, _)) = call.next_record() else { return Ok(false) };
+        let ours = |(_, head): &(_, &Head)| !has_broker || head.kind != Kind::Request;
+        let Some((peer, _)) = call.next_record().filter(ours) else { return Ok(false) };
         if matches!(call.socket_type, Router | Stream) {
             record.push(Message::copy_of(&call.links[peer].id)?);
         }
@@ -66,7 +88,7 @@ impl Socket {
             (Sub | XSub, record) => {
                 match parse_change(Kind::Data, &record[0]).filter(|_| record.len() == 1) {
                     Some((subscribe, filter)) => call.change_filter(subscribe, filter)?,
-                    None => call.links.counters.count_drops(DropCause::Unwanted, 1),
+                    None => call.links.counters.count_drops(DropCause::Unroutable, 1),
                 }
                 return Ok(true);
             }
@@ -90,7 +112,7 @@ impl Socket {
 }
 
 impl super::state::State {
-    fn note_refusal(&mut self) -> bool {
+    pub(super) fn note_refusal(&mut self) -> bool {
         self.relay_refused_at = self.progress;
         false
     }

@@ -34,6 +34,10 @@ struct Ticket {
 }
 
 impl ReplyTokens {
+    pub fn len(&self) -> usize {
+        self.live.len()
+    }
+
     #[inline]
     pub fn is_full(&self) -> bool {
         self.live.len() >= TOKENS_MAX
@@ -62,17 +66,7 @@ impl Socket {
     ) -> Result<()> {
         let mut call = self.enter_informed()?;
         let state = &mut *call;
-        let mut head = Head { extras, ..head_of(Kind::Reply, parts)? };
-        let ticket = state.ticket(token)?;
-        let peer = ticket.peer;
-        (head.sequence, head.extras.codec, head.extras.echo) =
-            (ticket.sequence, ticket.extras.codec, ticket.extras.echo);
-        if ticket.in_use {
-            return Err(error!(EBUSY, "another thread is replying with token {token}"));
-        }
-        if *state.links[peer].id != *source {
-            return Err(unknown(token));
-        }
+        let (peer, head) = state.address_reply(source, token, extras, parts)?;
         state.links.counters.metrics.submits += 1;
         if state.try_reply(peer, token, &head, parts)? {
             return Ok(());
@@ -124,9 +118,32 @@ impl State {
         Ok(self.ticket(token)?.peer)
     }
 
+    /// The peer that a reply goes to, and its head.
+    #[inline(always)]
+    pub(super) fn address_reply(
+        &mut self,
+        source: &[u8],
+        token: u64,
+        extras: Extras,
+        parts: &[Message],
+    ) -> Result<(PeerId, Head)> {
+        let mut head = Head { extras, ..head_of(Kind::Reply, parts)? };
+        let ticket = self.ticket(token)?;
+        let peer = ticket.peer;
+        (head.sequence, head.extras.codec, head.extras.echo) =
+            (ticket.sequence, ticket.extras.codec, ticket.extras.echo);
+        if ticket.in_use {
+            return Err(error!(EBUSY, "another thread is replying with token {token}"));
+        }
+        if *self.links[peer].id != *source {
+            return Err(unknown(token));
+        }
+        Ok((peer, head))
+    }
+
     /// False if there is no room yet.
     #[inline]
-    fn try_reply(
+    pub(super) fn try_reply(
         &mut self,
         peer: PeerId,
         token: u64,

@@ -92,6 +92,10 @@ impl Requests {
         !self.completions.is_empty()
     }
 
+    pub fn has_open(&self) -> bool {
+        self.open > 0
+    }
+
     pub fn has_writable(&self) -> bool {
         self.writable > 0
     }
@@ -190,7 +194,7 @@ impl State {
         match (self.standings[peer].requests.by_sequence.remove(&head.sequence), parts) {
             (Some(request), Ok(parts)) => self.complete(peer, request, head.extras, parts),
             (Some(request), Err(error)) => self.fail(peer, request, error.errno()),
-            (None, _) => self.links.counters.count_drops(DropCause::LateReply, 1),
+            (None, _) => self.links.count_drop(peer, DropCause::LateReply),
         }
         true
     }
@@ -198,9 +202,14 @@ impl State {
     #[inline]
     fn complete(&mut self, peer: PeerId, request: OpenRequest, extras: Extras, parts: Parts) {
         let OpenRequest { id, user_context } = request;
-        let (peer, outcome) = (self.target_of(peer), Outcome::Request { extras, parts });
+        if let Some(answer) = self.callers.place_for(id, user_context) {
+            *answer = Some((extras, parts));
+            self.requests.slots_taken -= 1;
+        } else {
+            let (peer, outcome) = (self.target_of(peer), Outcome::Request { extras, parts });
+            self.requests.completions.push_back(Completion { id, user_context, peer, outcome });
+        }
         let requests = &mut self.requests;
-        requests.completions.push_back(Completion { id, user_context, peer, outcome });
         requests.open -= 1;
         if requests.open == 0 {
             requests.timeouts.clear();
@@ -230,7 +239,7 @@ impl State {
                 && let open = &mut self.standings[timeout.peer].requests.by_sequence
                 && let Some(request) = open.remove(&timeout.sequence)
             {
-                self.links.counters.timeouts += 1;
+                self.links.count_timeout(timeout.peer);
                 self.fail(timeout.peer, request, errno::ETIMEDOUT);
             }
         }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use mio::Events;
 
 use super::backpressure::Backpressure;
+use super::calling::Callers;
+use super::drain::{Drain, Parting};
 use super::flow::{Flow, FlowCounters};
 use super::pair::Pair;
 use super::publisher::Publisher;
@@ -20,6 +22,7 @@ use crate::error::{Error, errno};
 use crate::link::{Ending, LinkEvent, Links, NoticeKind, PeerId};
 use crate::message::{Extras, Head, Kind, Message};
 use crate::options::SocketType::{self, *};
+use crate::runtime::log::Level;
 use crate::runtime::{Patience, Work, ready};
 use crate::sys::Time;
 
@@ -40,6 +43,9 @@ pub enum Want {
     Completion,
     /// Any change that might let a submit through, since [`State::progress`] had this value.
     Progress(u64),
+    /// The end of the call that has this key in [`State::callers`].
+    Answer(usize),
+    Drained,
 }
 
 /// What the socket keeps about a peer, beside what the link does.
@@ -60,6 +66,9 @@ pub struct Standing {
     pub generation: u64,
     pub requests: OpenRequests,
     pub reply_tokens: u32,
+    pub parting: Parting,
+    /// It is draining, and has had its fence back.
+    pub has_fenced: bool,
 }
 
 pub struct State {
@@ -80,7 +89,9 @@ pub struct State {
     pub received_generation: u64,
 
     pub requests: Requests,
+    pub callers: Callers,
     pub reply_tokens: ReplyTokens,
+    pub drain: Drain,
     pub backpressure: Backpressure,
     pub flow_counters: FlowCounters,
 
@@ -97,6 +108,7 @@ pub struct State {
     pub has_bound: bool,
     /// The progress at which a proxy last found no room here.
     pub relay_refused_at: u64,
+    pub stops_proxy: bool,
     pub linger_until: Time,
 }
 
@@ -118,7 +130,9 @@ impl State {
             source: [0; 256],
             received_generation: 0,
             requests: Requests::default(),
+            callers: Callers::default(),
             reply_tokens: ReplyTokens::default(),
+            drain: Drain::default(),
             backpressure: Backpressure::default(),
             flow_counters: FlowCounters::default(),
             pair: Pair::default(),
@@ -131,6 +145,7 @@ impl State {
             last_endpoint: String::new(),
             has_bound: false,
             relay_refused_at: 0,
+            stops_proxy: false,
             linger_until: Time::NEVER,
         }
     }
@@ -179,6 +194,8 @@ impl State {
         }
         self.standings[peer].admitted = true;
         self.admitted_peers += 1;
+        self.links.counters.logged_failures.clear();
+        self.links.log_peer(Level::Info, peer, "is connected");
         self.report_peer(peer, NoticeKind::ConnectionReady, self.admitted_peers, READY_EDGE);
         if self.links.options().probe {
             self.push_own(peer, Kind::Data, &mut [Message::empty()]);
@@ -201,6 +218,7 @@ impl State {
         self.fail_requests(peer, &Extras { errno, exception, ..Extras::default() });
         if std::mem::take(&mut self.standings[peer].admitted) {
             self.admitted_peers -= 1;
+            self.links.log_peer(Level::Info, peer, "has gone");
             self.report_peer(peer, NoticeKind::ConnectionReady, self.admitted_peers, 0);
             self.forget_flow(peer);
             match self.socket_type {
@@ -248,6 +266,9 @@ impl Work for State {
             self.links.turn(events, now);
             self.process_events();
             self.expire_requests(now);
+            if now >= self.drain.next_check {
+                self.check_drain(now);
+            }
         }
     }
 
@@ -260,9 +281,11 @@ impl Work for State {
     fn offers(&self, want: Want) -> bool {
         self.life != Life::Open
             || match want {
-                Want::Record => self.has_record(),
+                Want::Record => self.has_record() || self.drain.finished,
                 Want::Completion => self.requests.has_completion(),
                 Want::Progress(seen) => self.progress != seen,
+                Want::Answer(key) => self.callers.is_answered(key),
+                Want::Drained => self.drain.finished,
             }
     }
 
@@ -272,7 +295,8 @@ impl Work for State {
         }
         let bit = |on: bool, bit: i16| if on { bit } else { 0 };
         let writable = asked & ready::OUT != 0 && (self.requests.has_writable() || self.has_room());
-        bit(self.has_record(), ready::IN)
+        bit(self.has_record() || self.drain.finished, ready::IN)
+            | bit(self.stops_proxy || self.drain.finished, ready::STOP)
             | bit(writable, ready::OUT)
             | bit(self.requests.has_completion(), ready::COMPLETION)
             | bit(self.routes.changed, ready::ROUTE)
@@ -284,7 +308,11 @@ impl Work for State {
     fn deadline(&self) -> Time {
         match self.life {
             Life::Failed => Time::NEVER,
-            _ => self.links.deadline().min(self.requests.deadline()).min(self.linger_until),
+            _ => self
+                .links
+                .deadline()
+                .min(self.requests.deadline())
+                .min(self.linger_until.min(self.drain.next_check)),
         }
     }
 

@@ -93,7 +93,9 @@ impl Socket {
         timeout_ms: u32,
         submit: &mut Submit,
     ) -> Result<()> {
-        self.enter_informed()?.request(target, parts, timeout_ms, submit)
+        let mut call = self.enter_informed()?;
+        let mut record = call.outgoing_request(target, parts, timeout_ms)?;
+        call.submit(&mut record, submit)
     }
 }
 
@@ -106,15 +108,14 @@ fn check_stream_send(target: &[u8], parts: &[Message], options: &Options) -> Res
     }
 }
 
-impl Call {
+impl State {
     #[inline(always)]
-    pub(super) fn request(
-        &mut self,
-        target: Option<&[u8]>,
-        parts: &mut [Message],
+    pub(super) fn outgoing_request<'a>(
+        &self,
+        target: Option<&'a [u8]>,
+        parts: &'a mut [Message],
         timeout_ms: u32,
-        submit: &mut Submit,
-    ) -> Result<()> {
+    ) -> Result<Outgoing<'a>> {
         match (self.socket_type, target) {
             (Dealer, None) | (Router, Some(_)) => {}
             (Dealer, Some(_)) => return Err(error!(EINVAL, "a DEALER's request names no target")),
@@ -126,9 +127,11 @@ impl Call {
             0 => self.links.options().request_timeout_ms as u32,
             _ => timeout_ms,
         };
-        self.submit(&mut record, submit)
+        Ok(record)
     }
+}
 
+impl Call {
     #[inline(always)]
     fn submit(&mut self, record: &mut Outgoing<'_>, submit: &mut Submit) -> Result<()> {
         let state = &mut **self;

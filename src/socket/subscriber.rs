@@ -126,8 +126,9 @@ impl State {
         }
         let mut record = Vec::new();
         self.links.pop(peer, |_, part| record.push(part));
-        let replaced = self.subscriber.conflated.push(record);
-        self.links.counters.count_drops(DropCause::Conflated, replaced.into());
+        if self.subscriber.conflated.push(record) {
+            self.links.count_drop(peer, DropCause::Replaced);
+        }
         true
     }
 

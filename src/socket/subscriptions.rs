@@ -71,7 +71,7 @@ impl State {
         let change =
             head.filter(|head| head.parts == 1).and_then(|head| parse_change(head.kind, &first));
         let (Some((subscribed, filter)), true) = (change, self.standings[peer].admitted) else {
-            self.links.counters.count_drops(DropCause::Unwanted, 1);
+            self.links.count_drop(peer, DropCause::Unwanted);
             return true;
         };
         let (options, subscriptions) = (self.links.options(), &mut self.subscriptions);

@@ -5,11 +5,19 @@ use crate::protocol::{Control, Outbox};
 
 const WEIGHT: &[u8] = b"WEIGHT";
 const WEIGHT_MAX: u32 = 10_000;
+/// Our own. They read as weights above the maximum, which every implementation must ignore.
+const FENCE: &[u8] = b"WEIGHTFNC?";
+const FENCE_RETURNED: &[u8] = b"WEIGHTFNC!";
 /// The name, then the version of its layout.
 const FLOWSTATE: &[u8] = b"FLOWSTATE\x01";
 
 /// `None` for a control that is unknown or malformed, which is no reason to disconnect.
 pub fn parse(body: &[u8]) -> Option<Control> {
+    match body {
+        FENCE => return Some(Control::Fence),
+        FENCE_RETURNED => return Some(Control::FenceReturned),
+        _ => {}
+    }
     if let Some(weight) = body.strip_prefix(WEIGHT) {
         let weight = u32::from_be_bytes(weight.try_into().ok()?);
         return (weight <= WEIGHT_MAX).then_some(Control::Weight(weight as u16));
@@ -22,6 +30,8 @@ pub fn parse(body: &[u8]) -> Option<Control> {
 pub fn put(control: Control, outbox: &mut Outbox) {
     match control {
         Control::Weight(weight) => put_control(&[WEIGHT, &u32::from(weight).to_be_bytes()], outbox),
+        Control::Fence => put_control(&[FENCE], outbox),
+        Control::FenceReturned => put_control(&[FENCE_RETURNED], outbox),
         Control::Flow { paused, epoch } => {
             put_control(&[FLOWSTATE, &[paused.into()], &epoch.to_be_bytes()], outbox);
         }

@@ -67,7 +67,7 @@ impl Records {
     /// Whether this connection is the one on which `control` travels.
     pub fn carries(&self, control: Control) -> bool {
         let wrong_lane = match control {
-            Control::Weight(_) => Lane::Completion,
+            Control::Weight(_) | Control::Fence | Control::FenceReturned => Lane::Completion,
             Control::Flow { .. } => Lane::Application,
         };
         has_lanes(self.socket_type) && self.lane != wrong_lane

@@ -1,0 +1,187 @@
+//! Counters and the log. All are additions.
+
+use std::ffi::{CString, c_char, c_void};
+use std::mem::MaybeUninit;
+
+use super::args::{fill, in_out, number, output, outputs};
+use super::boundary::status;
+use super::handles::{pointer, socket, word};
+use super::results::zlink_config_result_t;
+use super::socket::zlink_routing_id_t;
+use crate::error;
+use crate::error::errno::EFAULT;
+use crate::link::{DropCause, Tally};
+use crate::runtime::log::{self, Level, Sink};
+
+/// Why a record was dropped: an index into `dropped`. The first five were on their way out, and the
+/// others had arrived. An addition.
+#[repr(C)]
+pub enum zlink_drop_cause_t {
+    /// Its connection ended, or its linger ran out, before it was written.
+    ZLINK_DROP_UNSENT = 0,
+    /// No peer has its routing id, or a broker found no worker for it.
+    ZLINK_DROP_UNROUTABLE = 1,
+    ZLINK_DROP_NO_SUBSCRIBER = 2,
+    ZLINK_DROP_SUBSCRIBER_FULL = 3,
+    /// A publisher that conflates had a newer record of its topic.
+    ZLINK_DROP_CONFLATED = 4,
+    /// No filter matches it, or it means nothing to this socket.
+    ZLINK_DROP_UNWANTED = 5,
+    /// Another connection has its sender's routing id.
+    ZLINK_DROP_SUPERSEDED = 6,
+    /// A reply whose request had ended.
+    ZLINK_DROP_LATE_REPLY = 7,
+    /// A request whose sender had stopped waiting.
+    ZLINK_DROP_EXPIRED = 8,
+    /// Turned away from a Bolt or HBase peer, as the socket was full or draining.
+    ZLINK_DROP_BUSY = 9,
+    /// A subscriber that conflates had a newer record of its topic.
+    ZLINK_DROP_REPLACED = 10,
+}
+
+const _: () = assert!(zlink_drop_cause_t::ZLINK_DROP_REPLACED as usize + 1 == DropCause::COUNT);
+
+/// Where the records of a socket, or of one peer, have gone. An addition.
+#[repr(C)]
+pub struct zlink_counters_t {
+    /// Accepted for sending: `sent` + `queued` + the drops on the way out.
+    pub offered: u64,
+    pub sent: u64,
+    pub queued: u64,
+    /// Read from peers: `received` + `waiting` + the other drops.
+    pub arrived: u64,
+    pub received: u64,
+    pub waiting: u64,
+    /// By zlink_drop_cause_t.
+    pub dropped: [u64; 16],
+    /// Payload put in send queues, and taken from receive queues.
+    pub bytes_out: u64,
+    pub bytes_in: u64,
+    /// Now, as the high-water marks count them.
+    pub queued_bytes: u64,
+    pub waiting_bytes: u64,
+    /// Requests that got no reply in time.
+    pub timeouts: u64,
+    /// Connected now.
+    pub peers: u64,
+    /// How often a send queue has filled up.
+    pub blocked: u64,
+    /// These and the text are the socket's alone: zero for a peer.
+    pub redials: u64,
+    pub failures: u64,
+    /// Events that a full monitor lost.
+    pub dropped_events: u64,
+    /// The last connection failure, led by the peer's address; empty if there was none.
+    pub last_failure: [c_char; 512],
+}
+
+impl From<Tally> for zlink_counters_t {
+    fn from(tally: Tally) -> Self {
+        let (mut dropped, mut last_failure) = ([0; 16], [0; 512]);
+        dropped[..DropCause::COUNT].copy_from_slice(&tally.dropped);
+        let text = &tally.last_failure;
+        let cut = (0..last_failure.len()).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+        last_failure.iter_mut().zip(text[..cut].bytes()).for_each(|(to, byte)| *to = byte as _);
+        macro_rules! with {
+            ($($field:ident)+) => { Self { $($field: tally.$field,)+ dropped, last_failure } };
+        }
+        with!(offered sent queued arrived received waiting bytes_out bytes_in queued_bytes
+            waiting_bytes timeouts peers blocked redials failures dropped_events)
+    }
+}
+
+/// The counters of the connected peer with this routing id, or with a NULL `peer` of the socket
+/// since it was made. An addition.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zlink_counters(
+    s: *mut c_void,
+    peer: *const zlink_routing_id_t,
+    out: *mut zlink_counters_t,
+) -> zlink_config_result_t {
+    // SAFETY: the pointer rule.
+    status(|| unsafe {
+        let out = output(out, EFAULT, "out")?;
+        let peer = peer.as_ref().map(zlink_routing_id_t::peer).transpose()?;
+        out.write(socket(s)?.counters(peer)?.into());
+        Ok(())
+    })
+}
+
+/// The counters of the socket and of each connected peer, as one line of JSON. `*len` is the room
+/// in `buf`, and becomes the length with the NUL, also when that is BUFFER_TOO_SMALL. An addition.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zlink_counters_json(
+    s: *mut c_void,
+    buf: *mut c_char,
+    len: *mut usize,
+) -> zlink_config_result_t {
+    // SAFETY: the pointer rule.
+    status(|| unsafe {
+        let len = in_out(len, EFAULT, "len")?;
+        let room = outputs(buf.cast::<u8>(), *len, EFAULT, "buf")?;
+        let text = socket(s)?.counters_json()?.to_string() + "\0";
+        *len = text.len();
+        if text.len() > room.len() {
+            return Err(error!(ENOBUFS, "the JSON needs {len} bytes, not {}", room.len()));
+        }
+        fill(room, text.as_bytes());
+        Ok(())
+    })
+}
+
+/// Each level includes those before it. An addition.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum zlink_log_level_t {
+    ZLINK_LOG_OFF = 0,
+    /// Faults in the library.
+    ZLINK_LOG_ERROR = 1,
+    /// Failed connections, lost records and timeouts.
+    ZLINK_LOG_WARN = 2,
+    /// Listening, peers that come and go, draining.
+    ZLINK_LOG_INFO = 3,
+    /// Every repeat of a failure, weights and pauses.
+    ZLINK_LOG_DEBUG = 4,
+}
+
+/// Takes one line, which has no newline or other control character and lasts until it returns.
+pub type zlink_log_fn =
+    Option<unsafe extern "C" fn(level: zlink_log_level_t, line: *const c_char, user: *mut c_void)>;
+
+/// Sets the process's log level, which starts as the ZLINK_LOG variable says. An addition.
+#[unsafe(no_mangle)]
+pub extern "C" fn zlink_set_log_level(
+    level: MaybeUninit<zlink_log_level_t>,
+) -> zlink_config_result_t {
+    status(|| {
+        let number = number(level);
+        let level = Level::ALL.get(number as usize);
+        log::set_level(*level.ok_or_else(|| error!(EINVAL, "there is no log level {number}"))?);
+        Ok(())
+    })
+}
+
+/// Sends the log to `sink`, or if that is NULL to standard error. A sink gets one line at a time,
+/// on any thread, and may make calls that do not wait. Once this returns, no thread is in the sink
+/// that it replaced. An addition.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zlink_set_log_sink(
+    sink: zlink_log_fn,
+    user: *mut c_void,
+) -> zlink_config_result_t {
+    use zlink_log_level_t::*;
+    const LEVELS: [zlink_log_level_t; 5] =
+        [ZLINK_LOG_OFF, ZLINK_LOG_ERROR, ZLINK_LOG_WARN, ZLINK_LOG_INFO, ZLINK_LOG_DEBUG];
+    let user = word(user);
+    status(|| {
+        let sink = sink.map(|sink| -> Sink {
+            Box::new(move |level, line| {
+                let line = CString::new(line).unwrap_or_default();
+                // SAFETY: the caller gave a function of this type, to be called on any thread.
+                unsafe { sink(LEVELS[level as usize], line.as_ptr(), pointer(user)) }
+            })
+        });
+        let replaced = log::set_sink(sink);
+        replaced.then_some(()).ok_or_else(|| error!(EBUSY, "a log sink cannot replace itself"))
+    })
+}

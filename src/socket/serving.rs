@@ -1,0 +1,103 @@
+//! What a pool of workers needs: a receive that shares nothing, and ways to end a request badly.
+
+use super::Socket;
+use super::call::Call;
+use super::state::{State, Want};
+use crate::error;
+use crate::error::{Result, errno};
+use crate::message::{Extras, Kind, Message, Parts, RoutingId};
+use crate::options::Opt;
+use crate::options::SocketType::*;
+
+/// A received record that owns all that it refers to.
+#[derive(Debug, Default)]
+pub struct Record {
+    /// Empty but on ROUTER and STREAM.
+    pub source: RoutingId,
+    /// 0 unless it is a request.
+    pub token: u64,
+    /// A publication's first part is its topic.
+    pub parts: Parts,
+    pub extras: Extras,
+}
+
+impl Socket {
+    /// Any number of threads may wait here, and each record goes to one of them. Only a timeout
+    /// that the program has set applies, so that a worker's loop does not end for being idle.
+    #[inline]
+    pub fn recv_record(self, wait: bool) -> Result<Record> {
+        let mut call = self.enter()?;
+        if matches!(call.socket_type, Pub | XPub) {
+            return Err(call.unsupported("zlink_record_recv"));
+        }
+        let mut deadline = None;
+        loop {
+            if let Some(record) = call.take_owned()? {
+                call.read_ahead();
+                return Ok(record);
+            }
+            let options = call.links.options();
+            let timeout = if options.is_set(Opt::Rcvtimeo) { options.rcvtimeo } else { -1 };
+            let deadline = *deadline.get_or_insert_with(|| Call::deadline(wait, timeout));
+            call.drain.check_unfinished()?;
+            if !call.wait(Want::Record, deadline)? {
+                return Err(super::receive::nothing_came(wait));
+            }
+        }
+    }
+
+    /// Answers a request with an errno. `details` go with it if the requester's protocol has a
+    /// place for them, since one handler may serve several protocols.
+    pub fn fail(
+        self,
+        source: &[u8],
+        token: u64,
+        errno: i32,
+        details: &mut [Message],
+    ) -> Result<()> {
+        if errno <= 0 {
+            return Err(error!(EINVAL, "a request fails with a positive errno, not {errno}"));
+        }
+        let failure = || Extras { errno, ..Extras::default() };
+        match self.reply_with(source, token, failure(), details) {
+            Err(error) if error.errno() == errno::EINVAL => {
+                self.reply_with(source, token, failure(), &mut [])
+            }
+            sent => sent,
+        }
+    }
+
+    /// Frees a request's token and sends nothing.
+    pub fn discard(self, source: &[u8], token: u64) -> Result<()> {
+        let mut call = self.enter_informed()?;
+        call.address_reply(source, token, Extras::default(), &[])?;
+        call.discard_reply_token(token)
+    }
+}
+
+impl State {
+    #[inline]
+    pub(super) fn take_owned(&mut self) -> Result<Option<Record>> {
+        if !self.subscriber.conflated.is_empty() {
+            return self.take_conflated().map(Some);
+        }
+        let Some((peer, head)) = self.next_record() else { return Ok(None) };
+        let mut parts = Parts::empty_messages(head.parts as usize)?;
+        let Some(head) = self.links.pop(peer, |index, part| parts[index] = part) else {
+            return Ok(None);
+        };
+        let (source, extras) = (self.target_of(peer), head.extras.clone());
+        let token = if head.kind == Kind::Request { self.issue_reply_token(peer, head) } else { 0 };
+        self.pass_turn(peer);
+        Ok(Some(Record { source, token, parts, extras }))
+    }
+
+    fn take_conflated(&mut self) -> Result<Record> {
+        self.links.read_letters();
+        self.process_events();
+        let conflated = &mut self.subscriber.conflated;
+        let mut parts = Parts::empty_messages(conflated.front().map_or(0, <[_]>::len))?;
+        parts.swap_with_slice(&mut conflated.pop().unwrap_or_default());
+        Ok(Record { parts, ..Record::default() })
+    }
+}
