@@ -18,9 +18,10 @@ target_link_libraries(zlink_test_support PUBLIC zlink::zlink Threads::Threads)
 set(launcher)
 if(ZLINK_TEST_VALGRIND)
   find_program(VALGRIND valgrind REQUIRED)
+  include(suppressions.cmake)
   set(launcher ${CMAKE_COMMAND} -E env ZLINK_TEST_SLOWDOWN=8 ${VALGRIND} --quiet --fair-sched=yes
       --error-exitcode=99 --leak-check=full --show-leak-kinds=definite,indirect
-      --errors-for-leak-kinds=definite,indirect)
+      --errors-for-leak-kinds=definite,indirect --num-callers=24 --suppressions=${suppressions})
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
