@@ -23,13 +23,17 @@ pub mod errno {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// One word, so that results stay in registers on the paths that succeed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
+pub struct Error(Box<Detail>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Detail {
     errno: i32,
     text: Cow<'static, str>,
 }
 
-/// `error!(EINVAL, "port {port} is out of range")`. Plain text costs no allocation.
+/// `error!(EINVAL, "port {port} is out of range")`.
 #[macro_export]
 macro_rules! error {
     ($errno:ident, $($text:tt)+) => {
@@ -38,8 +42,9 @@ macro_rules! error {
 }
 
 impl Error {
+    #[cold]
     pub fn new(errno: i32, text: impl Into<Cow<'static, str>>) -> Self {
-        Self { errno, text: text.into() }
+        Self(Box::new(Detail { errno, text: text.into() }))
     }
 
     #[doc(hidden)]
@@ -52,27 +57,27 @@ impl Error {
     }
 
     pub fn errno(&self) -> i32 {
-        self.errno
+        self.0.errno
     }
 
     pub fn text(&self) -> &str {
-        &self.text
+        &self.0.text
     }
 
     pub fn into_text(self) -> Cow<'static, str> {
-        self.text
+        self.0.text
     }
 
     /// Says what was being done: `cannot bind tcp://*:80: Permission denied`.
     #[cold]
     pub fn during(self, action: impl fmt::Display) -> Self {
-        Self::new(self.errno, format!("{action}: {}", self.text))
+        Self::new(self.0.errno, format!("{action}: {}", self.0.text))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        f.write_str(&self.0.text)
     }
 }
 

@@ -53,8 +53,7 @@ pub unsafe extern "C" fn zlink_msg_init_size(
 ) -> zlink_config_result_t {
     status(|| {
         // SAFETY: the pointer rule.
-        unsafe { output(msg, EFAULT, "msg") }?.write(Message::with_size(size)?);
-        Ok(())
+        unsafe { output(msg, EFAULT, "msg") }?.write(Message::empty()).resize_empty(size).map(drop)
     })
 }
 

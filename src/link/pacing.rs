@@ -134,7 +134,7 @@ impl Links {
             pacing.wakes_left -= 1;
             self.commons.reactor.flush_now(self.socket);
         } else {
-            self.commons.reactor.flush_by(self.socket, Time::now() + pacing.backstop_delay);
+            self.commons.reactor.flush_in(self.socket, pacing.backstop_delay);
         }
         pacing.self_flushed = false;
     }
@@ -168,14 +168,22 @@ impl Links {
     /// The reactor has come as it was asked to.
     pub fn flush_backstop(&mut self) {
         let pacing = &mut self.pacing;
+        let self_flushed = mem::take(&mut pacing.self_flushed);
+        pacing.backstop_delay =
+            if self_flushed { (pacing.backstop_delay * 2).min(TICK) } else { FLUSH_DELAY };
         pacing.backstop = false;
-        pacing.backstop_delay = match pacing.self_flushed {
-            true => (pacing.backstop_delay * 2).min(TICK),
-            false => FLUSH_DELAY,
-        };
-        if !pacing.gathering.is_empty() {
-            self.write_gathered();
+        if pacing.gathering.is_empty() {
+            return;
         }
+        // The batch that it was called for has gone. This one is young, and will likely go too.
+        if self_flushed
+            && pacing.backstop_delay == TICK
+            && Time::now() < pacing.last_write + FLUSH_DELAY
+        {
+            pacing.backstop = true;
+            return self.commons.reactor.flush_in(self.socket, TICK);
+        }
+        self.write_gathered();
     }
 
     fn flush_gathered(&mut self) {

@@ -209,7 +209,7 @@ impl Links {
 
     /// Whether a record of this cost may be pushed. After a no, [`LinkEvent::Room`] or
     /// [`LinkEvent::Ended`] follows.
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&mut self, id: PeerId, cost: usize) -> bool {
         let peer = &self.peers[id];
         let queued = match &peer.channel {
@@ -259,7 +259,7 @@ impl Links {
     }
 
     /// Queues a record, room or not; it may take the parts. [`Self::pace`] must follow.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, id: PeerId, head: &Head, parts: &mut [Message]) -> Result<()> {
         let peer = &mut self.peers[id];
         let apart = head.kind == Kind::Reply && peer.has_reply_lane;
@@ -287,7 +287,7 @@ impl Links {
 
     /// As [`Self::push`], for one of many peers that get the same record. `encoded` starts
     /// empty; the first peer on a wire fills it and the others share it.
-    #[inline]
+    #[inline(always)]
     pub fn push_shared(
         &mut self,
         id: PeerId,
@@ -340,6 +340,15 @@ impl Links {
         !lane.writable
     }
 
+    /// How many of the records pushed to it have not been written.
+    #[inline]
+    pub fn gathered(&self, id: PeerId) -> usize {
+        match self.peers[id].channel {
+            Channel::Wire { application, .. } => self.lanes[application].outbox.records(),
+            _ => 0,
+        }
+    }
+
     /// Tells the protocol that a request from this peer gets no reply on its own lane.
     pub fn abandon(&mut self, id: PeerId, sequence: u64) {
         if let Channel::Wire { application, .. } = self.peers[id].channel {
@@ -348,7 +357,7 @@ impl Links {
     }
 
     /// Removes the first record of the inbox, passing each part to `take` with its index.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, id: PeerId, take: impl FnMut(usize, Message)) -> Option<Head> {
         let peer = &mut self.peers[id];
         let head = peer.inbox.pop(take)?;

@@ -20,8 +20,8 @@ const FINE_CLASSES: usize = FINE_MAX / 32;
 /// Beyond this, copying the payload dwarfs allocating it.
 const RECYCLED_MAX: usize = 2 << 20;
 const CLASSES: usize = FINE_CLASSES + 4 * (RECYCLED_MAX.ilog2() - FINE_MAX.ilog2()) as usize;
-/// A thread keeps enough of one class for a full queue's worth of reading ahead.
-const CLASS_KEEP: usize = 512 << 10;
+/// A thread keeps enough of one class for a read ahead on each of a few connections.
+const CLASS_KEEP: usize = 2 << 20;
 const CLASS_KEEP_BLOCKS: usize = 3;
 /// The most that a thread keeps of all classes together.
 const THREAD_KEEP: usize = 8 << 20;
@@ -31,6 +31,8 @@ const DEPOT_BLOCK_MAX: usize = 64 << 10;
 #[repr(C, align(16))]
 struct Header {
     holders: AtomicU32,
+    /// `CLASSES` if it is not recycled.
+    class: u32,
     capacity: usize,
 }
 
@@ -56,27 +58,29 @@ fn class_of(size: usize) -> (usize, usize) {
 
 impl Block {
     /// Room for `size` bytes, which is not 0, with one holder.
-    #[inline]
+    #[inline(always)]
     pub fn new(size: usize) -> Result<Self> {
         if size > RECYCLED_MAX {
-            return Self::allocate(size);
+            return Self::allocate(CLASSES, size);
         }
         let (class, capacity) = class_of(size);
         match with_shelves(|shelves| shelves.take(class, capacity)).flatten() {
             Some(block) => Ok(block),
-            None => Self::allocate(capacity),
+            None => Self::allocate(class, capacity),
         }
     }
 
     #[inline(never)]
-    fn allocate(capacity: usize) -> Result<Self> {
+    fn allocate(class: usize, capacity: usize) -> Result<Self> {
         let total = capacity.saturating_add(size_of::<Header>());
         // SAFETY: `malloc` takes any size up to `isize::MAX`.
         let memory = isize::try_from(total).ok().map(|_| unsafe { libc::malloc(total) });
         let header = memory.and_then(|memory| NonNull::new(memory.cast::<Header>()));
         let header = header.ok_or_else(|| error!(ENOMEM, "no memory for {capacity} bytes"))?;
         // SAFETY: the allocation is fresh, holds a header, and `malloc` aligns to 16.
-        unsafe { header.write(Header { holders: AtomicU32::new(1), capacity }) };
+        unsafe {
+            header.write(Header { holders: AtomicU32::new(1), class: class as u32, capacity })
+        };
         Ok(Self(header))
     }
 
@@ -113,7 +117,7 @@ impl Block {
     /// The caller is a holder, and stops being one.
     #[inline]
     pub unsafe fn release(self) {
-        let Header { holders, capacity } = self.header();
+        let Header { holders, class, capacity } = self.header();
         // A sole holder needs no atomic write. Acquire pairs with the Release of those who left.
         if holders.load(Ordering::Acquire) != 1 {
             if holders.fetch_sub(1, Ordering::Release) != 1 {
@@ -122,8 +126,8 @@ impl Block {
             fence(Ordering::Acquire);
             holders.store(1, Ordering::Relaxed);
         }
-        let capacity = *capacity;
-        if capacity > RECYCLED_MAX || with_shelves(|shelves| shelves.put(self, capacity)).is_none()
+        let (class, capacity) = (*class as usize, *capacity);
+        if class >= CLASSES || with_shelves(|shelves| shelves.put(self, class, capacity)).is_none()
         {
             // SAFETY: no holder is left, and no shelf took it.
             unsafe { libc::free(self.0.as_ptr().cast()) };
@@ -157,7 +161,7 @@ thread_local! {
 }
 
 /// `None` while the thread exits.
-#[inline]
+#[inline(always)]
 fn with_shelves<R>(use_them: impl FnOnce(&mut Shelves) -> R) -> Option<R> {
     // SAFETY: only this thread reaches the cell, and no method of `Shelves` comes back here.
     SHELVES.try_with(|shelves| use_them(unsafe { &mut *shelves.get() })).ok()
@@ -166,7 +170,7 @@ fn with_shelves<R>(use_them: impl FnOnce(&mut Shelves) -> R) -> Option<R> {
 impl Shelves {
     const EMPTY: Self = Self { bytes: 0, by_class: [const { Shelf(Vec::new()) }; CLASSES] };
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, class: usize, capacity: usize) -> Option<Block> {
         if self.by_class[class].0.is_empty() {
             self.restock(class, capacity);
@@ -176,9 +180,8 @@ impl Shelves {
         Some(block)
     }
 
-    #[inline]
-    fn put(&mut self, block: Block, capacity: usize) {
-        let class = class_of(capacity).0;
+    #[inline(always)]
+    fn put(&mut self, block: Block, class: usize, capacity: usize) {
         let kept = self.by_class[class].0.len();
         if kept * capacity >= CLASS_KEEP && kept >= CLASS_KEEP_BLOCKS || self.bytes > THREAD_KEEP {
             self.make_room(class, capacity);
@@ -188,6 +191,7 @@ impl Shelves {
     }
 
     #[cold]
+    #[inline(never)]
     fn restock(&mut self, class: usize, capacity: usize) {
         if let Some(mut depot) = DEPOT[class].try_lock() {
             self.bytes += depot.0.len() * capacity;
@@ -196,6 +200,7 @@ impl Shelves {
     }
 
     #[cold]
+    #[inline(never)]
     fn make_room(&mut self, class: usize, capacity: usize) {
         if self.bytes > THREAD_KEEP {
             *self = Self::EMPTY;
@@ -204,7 +209,7 @@ impl Shelves {
         let shelf = &mut self.by_class[class];
         let before = shelf.0.len();
         match DEPOT[class].try_lock() {
-            Some(mut depot) if capacity <= DEPOT_BLOCK_MAX && depot.0.len() < 4 * before => {
+            Some(mut depot) if capacity <= DEPOT_BLOCK_MAX && depot.0.len() < 2 * before => {
                 depot.0.append(&mut shelf.0);
             }
             _ => drop(Shelf(shelf.0.split_off(before - before.div_ceil(4)))),

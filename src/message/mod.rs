@@ -90,18 +90,38 @@ impl Message {
     /// A payload of unspecified bytes, for the caller to overwrite before anything reads it.
     #[inline]
     pub fn with_size(len: usize) -> Result<Self> {
-        if len <= INLINE_MAX {
-            return Ok(Self::from_body(INLINE, Body { inline: MaybeUninit::uninit() }, len));
-        }
-        Ok(Self::outside(OWNED, Block::new(len)?.data().as_ptr(), ptr::null(), len))
+        let mut message = Self::empty();
+        message.resize_empty(len).map(|_| message)
+    }
+
+    /// Makes an empty message, where it lies, what [`Self::with_size`] would give.
+    #[inline(always)]
+    pub fn resize_empty(&mut self, len: usize) -> Result<*mut u8> {
+        debug_assert_eq!(self.tag, INLINE);
+        let data = if len <= INLINE_MAX {
+            (&raw mut self.body).cast()
+        } else {
+            let data = Block::new(len)?.data().as_ptr();
+            (self.body.outside, self.tag) = (Outside { data, foreign: ptr::null() }, OWNED);
+            data
+        };
+        self.len = len;
+        Ok(data)
     }
 
     #[inline]
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
-        let mut message = Self::with_size(bytes.len())?;
+        let mut message = Self::empty();
+        message.copy_from(bytes).map(|()| message)
+    }
+
+    /// This message is empty.
+    #[inline(always)]
+    fn copy_from(&mut self, bytes: &[u8]) -> Result<()> {
+        let data = self.resize_empty(bytes.len())?;
         // SAFETY: the new payload is exactly this long, and nothing else points at it.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), message.data(), bytes.len()) };
-        Ok(message)
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), data, bytes.len()) };
+        Ok(())
     }
 
     /// Wraps the program's own buffer. `free` runs once, after the last holder has gone.

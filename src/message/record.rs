@@ -6,6 +6,7 @@ use std::mem;
 use std::thread::LocalKey;
 
 use super::{Message, Reusable, Spares};
+use crate::error::Result;
 use crate::sys::Time;
 
 /// What a part costs against a queue's limit, beside its payload.
@@ -126,8 +127,22 @@ impl RecordQueue {
         self.parts.push_back(part);
     }
 
+    /// As [`Self::push_part`] with a copy of `bytes`, built in its place in the queue: moving a
+    /// message that has only just been written stalls the processor.
+    #[inline(always)]
+    pub fn push_copy(&mut self, bytes: &[u8]) -> Result<()> {
+        self.parts.push_back(Message::empty());
+        if let Some(Err(error)) = self.parts.back_mut().map(|part| part.copy_from(bytes)) {
+            self.parts.pop_back();
+            return Err(error);
+        }
+        self.open_parts += 1;
+        self.open_bytes += bytes.len();
+        Ok(())
+    }
+
     /// Makes the parts pushed so far, if any, a whole record.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self, kind: Kind, sequence: u64, extras: Extras) {
         let (parts, bytes) = (mem::take(&mut self.open_parts), mem::take(&mut self.open_bytes));
         let head = Head { kind, parts, bytes, sequence, extras };
@@ -164,7 +179,7 @@ impl RecordQueue {
     }
 
     /// Removes the first record, passing each of its parts to `take` with its index.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, mut take: impl FnMut(usize, Message)) -> Option<Head> {
         let head = self.heads.pop_front()?;
         self.cost -= head.cost();

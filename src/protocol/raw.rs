@@ -80,8 +80,8 @@ impl Packets {
             return Err(error!(EPROTO, "a packet of {len} bytes is over {option} ({limit})"));
         }
         if let Some(packet) = input.split_off(..len) {
-            inbox.push_part(Message::copy_of(&packet[..header_len])?);
-            inbox.push_part(Message::copy_of(&packet[header_len..])?);
+            inbox.push_copy(&packet[..header_len])?;
+            inbox.push_copy(&packet[header_len..])?;
             inbox.commit(Kind::Data, 0, Extras::default());
         } else {
             self.part.expect(header_len);
@@ -100,7 +100,7 @@ impl Protocol for Raw {
         if let Some(packets) = &mut self.packets {
             while packets.step(input, io.inbox).inspect_err(|_| io.inbox.rollback())? {}
         } else if !input.is_empty() {
-            io.inbox.push_part(Message::copy_of(std::mem::take(input))?);
+            io.inbox.push_copy(std::mem::take(input))?;
             io.inbox.commit(Kind::Data, 0, Extras::default());
         }
         Ok(None)

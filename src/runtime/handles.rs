@@ -23,22 +23,23 @@ pub enum Kind {
     Counter,
 }
 
-const INDEX_BITS: u32 = 24;
-const GENERATION_BITS: u32 = 28;
+/// The most handles of one kind that can be open at once.
+const INDEX_BITS: u32 = 18;
+const GENERATION_BITS: u32 = 34;
 const EPOCH_BITS: u32 = 8;
-const FIRST_CHUNK: usize = 32;
-/// Each chunk is twice the last; together they cover every index.
-const CHUNKS: usize = (INDEX_BITS - FIRST_CHUNK.ilog2() + 1) as usize;
+const CHUNK: usize = 256;
+const CHUNKS: usize = (1 << INDEX_BITS) / CHUNK;
 
 pub struct Entry<T> {
     /// The handle that currently names this slot, or last did.
-    raw: usize,
+    pub raw: usize,
     pub value: Option<T>,
 }
 
 /// A cache line of its own, so that threads on different sockets do not share one.
 #[repr(align(64))]
-struct Slot<T> {
+struct Slot<T: 'static> {
+    table: &'static Table<T>,
     entry: Mutex<Entry<T>>,
     /// While the slot is free: the next free index plus one, or 0.
     next_free: AtomicU32,
@@ -46,14 +47,13 @@ struct Slot<T> {
 
 pub struct Table<T: 'static> {
     kind: Kind,
-    chunks: [OnceLock<Box<[Slot<T>]>>; CHUNKS],
+    chunks: [OnceLock<Box<[Slot<T>; CHUNK]>>; CHUNKS],
     used: AtomicU32,
     /// A stack with no lock for a fork to inherit: a count of changes, then the top index plus one.
     free: AtomicU64,
 }
 
 pub struct Handle<T: 'static> {
-    table: &'static Table<T>,
     slot: &'static Slot<T>,
     raw: usize,
 }
@@ -69,12 +69,6 @@ impl<T> Copy for Handle<T> {}
 #[inline]
 fn index_of(raw: usize) -> usize {
     raw & ((1 << INDEX_BITS) - 1)
-}
-
-#[inline]
-fn place(index: usize) -> (usize, usize) {
-    let chunk = (index / FIRST_CHUNK + 1).ilog2() as usize;
-    (chunk, index + FIRST_CHUNK - (FIRST_CHUNK << chunk))
 }
 
 impl<T> Table<T> {
@@ -104,15 +98,14 @@ impl<T> Table<T> {
         let raw = (self.prefix() << GENERATION_BITS | generation) << INDEX_BITS | index;
         entry.raw = raw;
         entry.value = Some(make(raw).inspect_err(|_| self.push_free(index))?);
-        Ok(Handle { table: self, slot, raw })
+        Ok(Handle { slot, raw })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&'static self, raw: usize) -> Result<Handle<T>> {
-        let (chunk, offset) = place(index_of(raw));
-        match self.chunks[chunk].get().and_then(|slots| slots.get(offset)) {
-            Some(slot) if raw >> (INDEX_BITS + GENERATION_BITS) == self.prefix() => {
-                Ok(Handle { table: self, slot, raw })
+        match self.chunks[index_of(raw) / CHUNK].get() {
+            Some(slots) if raw >> (INDEX_BITS + GENERATION_BITS) == self.prefix() => {
+                Ok(Handle { slot: &slots[raw % CHUNK], raw })
             }
             _ => Err(self.invalid()),
         }
@@ -124,11 +117,11 @@ impl<T> Table<T> {
         error!(EFAULT, "the handle is not an open {kind} of this process")
     }
 
-    fn slot(&self, index: usize) -> &Slot<T> {
-        let (chunk, offset) = place(index);
-        let vacant =
-            |_| Slot { entry: Mutex::new(Entry { raw: 0, value: None }), next_free: 0.into() };
-        &self.chunks[chunk].get_or_init(|| (0..FIRST_CHUNK << chunk).map(vacant).collect())[offset]
+    fn slot(&'static self, index: usize) -> &'static Slot<T> {
+        let entry = || Mutex::new(Entry { raw: 0, value: None });
+        let vacant = |_| Slot { table: self, entry: entry(), next_free: 0.into() };
+        let chunk = || Box::new(std::array::from_fn(vacant));
+        &self.chunks[index / CHUNK].get_or_init(chunk)[index % CHUNK]
     }
 
     fn fresh_index(&self) -> Result<usize> {
@@ -137,7 +130,7 @@ impl<T> Table<T> {
         index.map(|index| index as usize).map_err(|_| error!(EMFILE, "too many open handles"))
     }
 
-    fn pop_free(&self) -> Option<usize> {
+    fn pop_free(&'static self) -> Option<usize> {
         let top = |stack: u64| (stack as u32).checked_sub(1).map(|index| index as usize);
         // Acquire pairs with the Release in `push_free`, which follows the store of `next_free`.
         let popped = self.free.fetch_update(Ordering::Acquire, Ordering::Acquire, |stack| {
@@ -147,7 +140,7 @@ impl<T> Table<T> {
         popped.ok().and_then(top)
     }
 
-    fn push_free(&self, index: usize) {
+    fn push_free(&'static self, index: usize) {
         _ = self.free.fetch_update(Ordering::Release, Ordering::Relaxed, |stack| {
             self.slot(index).next_free.store(stack as u32, Ordering::Relaxed);
             Some(((stack >> 32) + 1) << 32 | (index as u64 + 1))
@@ -162,24 +155,36 @@ impl<T> Handle<T> {
     }
 
     /// The slot, which holds this handle's value.
-    #[inline]
+    #[inline(always)]
     pub fn lock(self) -> Result<MutexGuard<'static, Entry<T>>> {
-        let entry = self.slot.entry.lock();
+        self.checked(self.slot.entry.lock())
+    }
+
+    /// `None` if another thread has the lock.
+    pub fn try_lock(self) -> Option<Result<MutexGuard<'static, Entry<T>>>> {
+        self.slot.entry.try_lock().map(|entry| self.checked(entry))
+    }
+
+    #[inline(always)]
+    fn checked(
+        self,
+        entry: MutexGuard<'static, Entry<T>>,
+    ) -> Result<MutexGuard<'static, Entry<T>>> {
         if entry.raw == self.raw && entry.value.is_some() {
             Ok(entry)
         } else {
-            Err(self.table.invalid())
+            Err(self.slot.table.invalid())
         }
     }
 
     pub fn with<R>(self, use_it: impl FnOnce(&mut T) -> R) -> Result<R> {
-        self.lock()?.value.as_mut().map(use_it).ok_or_else(|| self.table.invalid())
+        self.lock()?.value.as_mut().map(use_it).ok_or_else(|| self.slot.table.invalid())
     }
 
     /// Takes the value out. From then on the handle is stale.
     pub fn remove(self) -> Result<T> {
-        let value = self.lock()?.value.take().ok_or_else(|| self.table.invalid())?;
-        self.table.push_free(index_of(self.raw));
+        let value = self.lock()?.value.take().ok_or_else(|| self.slot.table.invalid())?;
+        self.slot.table.push_free(index_of(self.raw));
         Ok(value)
     }
 }

@@ -4,6 +4,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 use std::{io, mem};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -12,7 +13,7 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token, Waker};
 use parking_lot::Mutex;
 
-use super::tuning::{EVENTS, TICK};
+use super::tuning::{EVENTS, FLUSH_RETRY, TICK};
 use super::{Attendance, Deadlines};
 use crate::message::run_free_functions;
 use crate::options::ContextOptions;
@@ -21,14 +22,16 @@ use crate::sys::{self, Alarm, Time};
 /// All that the reactor knows of sockets, each of which it names by a number.
 pub trait Tender: Send + 'static {
     fn tend(&self, socket: usize, cause: Cause);
+
+    /// Writes gathered output. False if a caller is in the socket: waiting for a busy sender's
+    /// lock would cost it far more than the reactor coming again does.
+    fn try_flush(&self, socket: usize) -> bool;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Readable,
     Deadline,
-    /// Gathered output is waiting.
-    Flush,
     /// The callers that were taking its turns have stopped coming.
     HandBack,
 }
@@ -54,7 +57,8 @@ pub struct Reactor {
 
 struct Flushes {
     due: Time,
-    sockets: Vec<usize>,
+    /// Each with the delay that it asked for.
+    sockets: Vec<(usize, Duration)>,
 }
 
 /// The reactor thread's own state, before it starts.
@@ -130,14 +134,14 @@ impl Reactor {
         self.send(Command::Flush(socket));
     }
 
-    /// Has the socket flushed no later than `due`, without waking the reactor before then.
-    pub fn flush_by(&self, socket: usize, due: Time) {
-        let mut flushes = self.flushes.lock();
+    /// Has the socket flushed within `delay`, without waking the reactor before then.
+    pub fn flush_in(&self, socket: usize, delay: Duration) {
+        let (mut flushes, due) = (self.flushes.lock(), Time::now() + delay);
         if due < flushes.due && self.alarm.set(due).is_err() {
             return self.flush_now(socket);
         }
         flushes.due = flushes.due.min(due);
-        flushes.sockets.push(socket);
+        flushes.sockets.push((socket, delay));
     }
 
     pub fn stop(&self) {
@@ -170,21 +174,17 @@ impl ReactorLoop {
         let cpus = options.thread_cpus.clone();
         sys::spawn(name, move || {
             sys::schedule_this_thread(policy, priority, cpus);
-            self.run(&|socket, cause| {
-                // The socket marks itself as failed while it unwinds; the others go on.
-                _ = catch_unwind(AssertUnwindSafe(|| tender.tend(socket, cause)));
-                run_free_functions();
-            });
+            self.run(&Guarded(tender));
         })
     }
 
-    fn run(mut self, tend: &dyn Fn(usize, Cause)) {
+    fn run(mut self, tender: &impl Tender) {
         let mut events = Events::with_capacity(EVENTS);
         loop {
             while let Ok(command) = self.commands.try_recv() {
                 match command {
                     Command::Deadline(socket, due) => self.deadlines.set(socket, due),
-                    Command::Flush(socket) => tend(socket, Cause::Flush),
+                    Command::Flush(socket) => self.flush(socket, FLUSH_RETRY, tender),
                     Command::Tick(socket, attendance) => self.start_ticking(socket, attendance),
                     Command::Stop => return,
                 }
@@ -193,22 +193,28 @@ impl ReactorLoop {
             // Only a signal can fail it, and leaves `events` empty.
             _ = self.poll.poll(&mut events, due.timeout(Time::now()));
             for event in events.iter().filter(|event| event.token() != OWN) {
-                tend(event.token().0, Cause::Readable);
+                tender.tend(event.token().0, Cause::Readable);
             }
             let now = Time::now();
-            for socket in self.flushes_due(now) {
-                tend(socket, Cause::Flush);
+            for (socket, delay) in self.flushes_due(now) {
+                self.flush(socket, (delay * 2).min(TICK), tender);
             }
             while let Some(socket) = self.deadlines.pop_due(now) {
-                tend(socket, Cause::Deadline);
+                tender.tend(socket, Cause::Deadline);
             }
             if now >= self.next_tick {
-                self.tick(now, tend);
+                self.tick(now, tender);
             }
         }
     }
 
-    fn flushes_due(&self, now: Time) -> Vec<usize> {
+    fn flush(&self, socket: usize, retry: Duration, tender: &impl Tender) {
+        if !tender.try_flush(socket) {
+            self.reactor.flush_in(socket, retry);
+        }
+    }
+
+    fn flushes_due(&self, now: Time) -> Vec<(usize, Duration)> {
         let mut flushes = self.reactor.flushes.lock();
         if flushes.due > now {
             return Vec::new();
@@ -224,15 +230,34 @@ impl ReactorLoop {
         self.ticked.entry(key).or_insert_with(fresh).sockets.push(socket);
     }
 
-    fn tick(&mut self, now: Time, tend: &dyn Fn(usize, Cause)) {
+    fn tick(&mut self, now: Time, tender: &impl Tender) {
         self.ticked.retain(|_, ticked| {
             let beats = ticked.attendance.beats();
             let attended = mem::replace(&mut ticked.beats_seen, beats) != beats;
             if !attended {
-                ticked.sockets.iter().for_each(|&socket| tend(socket, Cause::HandBack));
+                ticked.sockets.iter().for_each(|&socket| tender.tend(socket, Cause::HandBack));
             }
             attended
         });
         self.next_tick = if self.ticked.is_empty() { Time::NEVER } else { now + TICK };
+    }
+}
+
+/// A socket that panics marks itself as failed while it unwinds, and the others go on.
+struct Guarded<T>(T);
+
+fn guarded<R>(visit: impl FnOnce() -> R) -> Option<R> {
+    let result = catch_unwind(AssertUnwindSafe(visit));
+    run_free_functions();
+    result.ok()
+}
+
+impl<T: Tender> Tender for Guarded<T> {
+    fn tend(&self, socket: usize, cause: Cause) {
+        guarded(|| self.0.tend(socket, cause));
+    }
+
+    fn try_flush(&self, socket: usize) -> bool {
+        guarded(|| self.0.try_flush(socket)).unwrap_or(true)
     }
 }

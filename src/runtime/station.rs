@@ -106,7 +106,7 @@ impl<W: Copy + PartialEq> Station<W> {
     }
 
     /// Tells everyone what they need to know. It runs before the lock is released.
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self, work: &impl Work<Want = W>) {
         if self.holder_wants.is_some() || !self.waiters.is_empty() || !self.watchers.is_empty() {
             self.notify(work);

@@ -17,6 +17,8 @@ pub const FLUSH_WAKES: u8 = 4;
 /// After that, the reactor comes by alarm. The delay doubles up to [`TICK`] while it keeps finding
 /// that the sender has flushed by itself, since each visit costs the sender a preemption.
 pub const FLUSH_DELAY: Duration = Duration::from_micros(200);
+/// How soon the reactor comes again if it was woken to flush and found the sender still sending.
+pub const FLUSH_RETRY: Duration = Duration::from_micros(25);
 
 /// How often the reactor checks that callers still take the turns of a socket that it has muted.
 pub const TICK: Duration = Duration::from_millis(1);

@@ -23,18 +23,21 @@ pub struct Core {
 
 pub struct Call {
     entry: MutexGuard<'static, Entry<Box<Core>>>,
-    socket: usize,
 }
 
 impl Socket {
     /// Locks the socket in whatever state it is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lock(self) -> Result<Call> {
-        Ok(Call { entry: self.0.lock()?, socket: self.raw() })
+        Ok(Call { entry: self.0.lock()? })
+    }
+
+    pub(super) fn try_lock(self) -> Option<Result<Call>> {
+        Some(self.0.try_lock()?.map(|entry| Call { entry }))
     }
 
     /// Locks a socket that is open for use.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(self) -> Result<Call> {
         let call = self.lock()?;
         call.check_life()?;
@@ -42,7 +45,7 @@ impl Socket {
     }
 
     /// As [`Self::enter`], having first heard what inproc peers have done.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter_informed(self) -> Result<Call> {
         let mut call = self.enter()?;
         let state = &mut *call;
@@ -111,7 +114,7 @@ impl Seat for Call {
 
     #[inline]
     fn has_errands(&self) -> bool {
-        gathered_elsewhere(self.socket) || free_functions_pending()
+        gathered_elsewhere(self.entry.raw) || free_functions_pending()
     }
 
     fn run_errands() {
@@ -137,7 +140,7 @@ impl DerefMut for Call {
 }
 
 impl Drop for Call {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let Some(core) = &mut self.entry.value else { return };
         if std::thread::panicking() {

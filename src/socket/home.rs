@@ -139,12 +139,19 @@ impl Tender for Arc<Home> {
         let Ok(socket) = Socket::from_raw(raw) else { return };
         socket.visit(|call| {
             let (station, state) = call.split();
-            if cause == Cause::Flush && state.life != Life::Failed {
-                state.links.flush_backstop();
-            } else {
-                station.tend(state, cause);
-            }
+            station.tend(state, cause);
         });
+    }
+
+    fn try_flush(&self, raw: usize) -> bool {
+        let Ok(socket) = Socket::from_raw(raw) else { return true };
+        let Some(call) = socket.try_lock() else { return false };
+        if let Ok(mut call) = call
+            && call.life != Life::Failed
+        {
+            call.links.flush_backstop();
+        }
+        true
     }
 }
 

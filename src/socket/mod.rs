@@ -55,7 +55,7 @@ static SOCKETS: Table<Box<Core>> = Table::new(Kind::Socket);
 pub struct Socket(Handle<Box<Core>>);
 
 impl Socket {
-    #[inline]
+    #[inline(always)]
     pub fn from_raw(raw: usize) -> Result<Self> {
         SOCKETS.find(raw).map(Self)
     }

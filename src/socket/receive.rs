@@ -220,7 +220,7 @@ impl State {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn name_source(&mut self, peer: PeerId, head: Head, out: &mut Delivery) {
         out.source = Some(store_source(&mut self.source, &self.links[peer].id));
         if self.socket_type == Router {

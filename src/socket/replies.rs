@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
-
 use super::Socket;
 use super::call::Call;
 use super::state::{State, Want};
@@ -13,12 +11,13 @@ use crate::error::{Error, Result};
 use crate::link::PeerId;
 use crate::message::{Extras, Head, Kind, Message, RoutingId};
 use crate::options::SocketType;
+use crate::runtime::SequenceMap;
 
 const TOKENS_MAX: usize = 65_536;
 
 #[derive(Default)]
 pub struct ReplyTokens {
-    live: HashMap<u64, Ticket>,
+    live: SequenceMap<Ticket>,
     last: u64,
     /// Peers whose next record is a request for which no token is free.
     pub starved: VecDeque<PeerId>,
@@ -111,7 +110,7 @@ impl State {
         if self.socket_type != SocketType::Router {
             return Err(self.unsupported("reply tokens"));
         }
-        self.reply_tokens.live.get_mut(&token).ok_or_else(|| unknown(token))
+        self.reply_tokens.live.get_mut(token).ok_or_else(|| unknown(token))
     }
 
     pub(super) fn asking_peer(&mut self, token: u64) -> Result<PeerId> {
@@ -169,7 +168,7 @@ impl State {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn issue_reply_token(&mut self, peer: PeerId, head: Head) -> u64 {
         let tokens = &mut self.reply_tokens;
         tokens.last += 1;
@@ -201,7 +200,7 @@ impl State {
 
     #[inline]
     fn free_reply_token(&mut self, token: u64) {
-        let Some(Ticket { peer, .. }) = self.reply_tokens.live.remove(&token) else { return };
+        let Some(Ticket { peer, .. }) = self.reply_tokens.live.remove(token) else { return };
         if !self.reply_tokens.starved.is_empty() {
             self.deliverable.append(&mut self.reply_tokens.starved);
         }
@@ -215,7 +214,7 @@ impl State {
     pub(super) fn revoke_reply_tokens(&mut self, source: &RoutingId) {
         let live = self.reply_tokens.live.iter();
         let theirs = live.filter(|(_, ticket)| self.links[ticket.peer].id == *source);
-        let tokens: Vec<_> = theirs.map(|(&token, _)| token).collect();
+        let tokens: Vec<_> = theirs.map(|(token, _)| token).collect();
         tokens.into_iter().for_each(|token| self.free_reply_token(token));
     }
 }

@@ -4,8 +4,6 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use foldhash::HashMap;
-
 use super::Socket;
 use super::call::Call;
 use super::receive::nothing_came;
@@ -16,6 +14,7 @@ use crate::error::{Result, errno};
 use crate::link::{DropCause, PeerId};
 use crate::message::{Extras, Parts, RoutingId};
 use crate::options::SocketType::*;
+use crate::runtime::SequenceMap;
 use crate::sys::Time;
 
 /// Requests and wait tokens, each from its submit until its completion is received.
@@ -42,7 +41,7 @@ pub enum Outcome {
 /// One peer's unanswered requests, by wire sequence.
 #[derive(Default)]
 pub struct OpenRequests {
-    by_sequence: HashMap<u64, OpenRequest>,
+    by_sequence: SequenceMap<OpenRequest>,
     /// Starts at random, so that a late reply to a restarted client matches nothing.
     last_sequence: Option<u64>,
 }
@@ -111,7 +110,7 @@ impl Requests {
         self.completions.push_back(Completion { id, user_context, peer, outcome });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<Completion> {
         let completion = self.completions.pop_front()?;
         self.slots_taken -= 1;
@@ -121,16 +120,15 @@ impl Requests {
 }
 
 impl Socket {
-    #[inline]
+    #[inline(always)]
     pub fn completion(self, wait: bool) -> Result<Completion> {
         let mut call = self.enter()?;
-        if let Some(completion) = call.requests.pop() {
-            return Ok(completion);
+        if !call.requests.has_completion() {
+            if matches!(call.socket_type, Pub | Sub | XPub | XSub) {
+                return Err(call.unsupported("completions"));
+            }
+            call.wait(Want::Completion, Call::deadline(wait, call.links.options().rcvtimeo))?;
         }
-        if matches!(call.socket_type, Pub | Sub | XPub | XSub) {
-            return Err(call.unsupported("completions"));
-        }
-        call.wait(Want::Completion, Call::deadline(wait, call.links.options().rcvtimeo))?;
         call.requests.pop().ok_or_else(|| nothing_came(wait))
     }
 }
@@ -149,7 +147,7 @@ impl State {
         let sequence = loop {
             *last += 1;
             // Only a narrow sequence can come round to a request that is still open.
-            if mask == u64::MAX || !open.by_sequence.contains_key(&(*last & mask)) {
+            if mask == u64::MAX || open.by_sequence.get(*last & mask).is_none() {
                 break *last & mask;
             }
         };
@@ -164,11 +162,19 @@ impl State {
         if requests.timeouts.len() > STALE_MIN + STALE_FACTOR * requests.open {
             self.sweep_timeouts();
         }
+        // A program that keeps many requests open would otherwise pass them all back and forth in
+        // one batch, with one side always idle. So an idle peer gets the first half early.
+        let open = self.standings[peer].requests.by_sequence.len();
+        if (1..=open).contains(&self.requests.completions.len())
+            && self.links.gathered(peer) == open
+        {
+            self.links.flush();
+        }
         Ok(id)
     }
 
     fn is_open(standings: &[super::state::Standing], timeout: &Timeout) -> bool {
-        let request = standings[timeout.peer].requests.by_sequence.get(&timeout.sequence);
+        let request = standings[timeout.peer].requests.by_sequence.get(timeout.sequence);
         request.is_some_and(|request| request.id == timeout.id)
     }
 
@@ -191,7 +197,7 @@ impl State {
         let head =
             if apart { self.links.pop_reply(peer, take) } else { self.links.pop(peer, take) };
         let Some(head) = head else { return true };
-        match (self.standings[peer].requests.by_sequence.remove(&head.sequence), parts) {
+        match (self.standings[peer].requests.by_sequence.remove(head.sequence), parts) {
             (Some(request), Ok(parts)) => self.complete(peer, request, head.extras, parts),
             (Some(request), Err(error)) => self.fail(peer, request, error.errno()),
             (None, _) => self.links.count_drop(peer, DropCause::LateReply),
@@ -199,7 +205,7 @@ impl State {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self, peer: PeerId, request: OpenRequest, extras: Extras, parts: Parts) {
         let OpenRequest { id, user_context } = request;
         if let Some(answer) = self.callers.place_for(id, user_context) {
@@ -237,7 +243,7 @@ impl State {
         {
             if Self::is_open(&self.standings, &timeout)
                 && let open = &mut self.standings[timeout.peer].requests.by_sequence
-                && let Some(request) = open.remove(&timeout.sequence)
+                && let Some(request) = open.remove(timeout.sequence)
             {
                 self.links.count_timeout(timeout.peer);
                 self.fail(timeout.peer, request, errno::ETIMEDOUT);

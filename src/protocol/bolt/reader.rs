@@ -67,9 +67,9 @@ impl Reader {
                 let (class, rest) = whole[head_len..len].split_at(class_len);
                 let (header, content) = rest.split_at(header_len);
                 let queue = queue_for(&frame, io);
-                queue.push_part(Message::copy_of(class)?);
-                queue.push_part(Message::copy_of(header)?);
-                queue.push_part(Message::copy_of(content)?);
+                queue.push_copy(class)?;
+                queue.push_copy(header)?;
+                queue.push_copy(content)?;
                 return Ok(Some(frame));
             }
         }

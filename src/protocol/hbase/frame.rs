@@ -233,7 +233,7 @@ impl<H: Header> Frames<H> {
         queue: &mut RecordQueue,
     ) -> Result<Option<Body>> {
         if let Some(method) = self.header.method() {
-            queue.push_part(Message::copy_of(method.as_bytes())?);
+            queue.push_copy(method.as_bytes())?;
         }
         queue.push_part(message);
         if let Some(block) = block.filter(|block| !block.is_empty()) {

@@ -159,7 +159,7 @@ impl Header {
         Ok(Self { base, sequence })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put(self, outbox: &mut Outbox) {
         if self.base.kind() == kind::DATA {
             outbox.put(&self.base.to_bytes());

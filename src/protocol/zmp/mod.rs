@@ -127,7 +127,7 @@ impl Zmp {
                 break;
             };
             if !is_control {
-                self.records.add(base, Message::copy_of(payload)?, io);
+                self.records.add_copy(base, payload, io)?;
             } else if let Some(event) = self.on_control(payload, io.outbox)? {
                 return Ok(Some(event));
             }

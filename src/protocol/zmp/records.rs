@@ -2,8 +2,6 @@
 
 use std::mem;
 
-use foldhash::HashSet;
-
 use super::frame::{BASE_LEN, Base, CONTROL_MAX, Header, flag, kind};
 use super::handshake::has_lanes;
 use super::violation::{Violation, code};
@@ -12,9 +10,7 @@ use crate::message::{Extras, Kind, MAX_PARTS, Message, RecordQueue};
 use crate::options::{Opt, Options, SocketType};
 use crate::protocol::framing::record_limit;
 use crate::protocol::{Control, Greeting, Io};
-
-/// Room for this many unanswered sequences is kept when none is left; more is given back.
-const UNANSWERED_KEEP: usize = 2048;
+use crate::runtime::SequenceMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Lane {
@@ -42,7 +38,7 @@ pub struct Records {
     lane: Lane,
     limit: usize,
     arriving: Arriving,
-    unanswered: HashSet<u64>,
+    unanswered: SequenceMap<()>,
 }
 
 impl Records {
@@ -52,7 +48,7 @@ impl Records {
             lane: Lane::Only,
             limit: record_limit(options),
             arriving: Arriving::Data,
-            unanswered: HashSet::default(),
+            unanswered: SequenceMap::default(),
         }
     }
 
@@ -92,12 +88,7 @@ impl Records {
     /// Lets the peer use this sequence again.
     #[inline]
     pub fn answered(&mut self, sequence: u64) {
-        if self.unanswered.remove(&sequence)
-            && self.unanswered.is_empty()
-            && self.unanswered.capacity() > UNANSWERED_KEEP
-        {
-            self.unanswered.shrink_to_fit();
-        }
+        self.unanswered.remove(sequence);
     }
 
     /// Takes whole, valid data frames from the front of `input`, and stops at any other.
@@ -114,7 +105,7 @@ impl Records {
                 break;
             }
             let Some((payload, rest)) = rest.split_at_checked(base.size()) else { break };
-            inbox.push_part(Message::copy_of(payload)?);
+            inbox.push_copy(payload)?;
             if !base.has_more() {
                 inbox.commit(Kind::Data, 0, Extras::default());
             }
@@ -165,9 +156,10 @@ impl Records {
                 return Err(Violation::silent("data or a request came on the Completion lane"));
             }
             (kind::REQUEST, _) if self.socket_type == SocketType::Router => {
-                if !self.unanswered.insert(sequence) {
+                if self.unanswered.get(sequence).is_some() {
                     return Err(Violation::silent("a request reuses an unanswered sequence"));
                 }
+                self.unanswered.insert(sequence, ());
                 Arriving::Request(sequence)
             }
             (kind::DATA | kind::REQUEST, _) => Arriving::Data,
@@ -180,8 +172,22 @@ impl Records {
         Ok(())
     }
 
+    /// As [`Self::add`], for a payload that lies whole in the input.
+    #[inline(always)]
+    pub fn add_copy(&mut self, base: Base, payload: &[u8], io: &mut Io<'_>) -> Result<()> {
+        if base.is_special() || base.kind() == kind::ERROR_REPLY {
+            return Message::copy_of(payload).map(|part| self.add(base, part, io));
+        }
+        let queue = self.queue(io);
+        queue.push_copy(payload)?;
+        if !base.has_more() {
+            self.commit(queue);
+        }
+        Ok(())
+    }
+
     /// Takes the payload of a frame that [`Self::begin`] has seen.
-    #[inline]
+    #[inline(never)]
     pub fn add(&mut self, base: Base, part: Message, io: &mut Io<'_>) {
         let queue = self.queue(io);
         if base.is_special() {
@@ -212,7 +218,7 @@ impl Records {
         queue.commit(kind, 0, Extras::default());
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit(&mut self, queue: &mut RecordQueue) {
         let (kind, sequence, errno) = match mem::take(&mut self.arriving) {
             Arriving::Data => (Kind::Data, 0, 0),
