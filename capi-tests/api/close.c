@@ -19,7 +19,7 @@ TEST_EACH_TRANSPORT(close_is_busy_while_another_thread_is_in_a_call) {
 
 TEST(a_lingering_socket_answers_eshutdown) {
     const link_t link = open_narrow_link(pairing_named("dealer-dealer"), TCP, KIB);
-    const size_t count = fill_queue(link.sender, NULL, RECORD(random_bytes(MIB, 1)));
+    const int count = jam(link);
     CHECK_PROMPT(CHECK_OK(zlink_close(link.sender)));
 
     tracked_t *tracked = tracked_parts(1);
@@ -33,8 +33,7 @@ TEST(a_lingering_socket_answers_eshutdown) {
     CHECK_FAILS(zlink_connect(link.sender, link.endpoint), ZLINK_CONNECT_BUSY, ESHUTDOWN);
     CHECK_FAILS(zlink_socket_set_receive_flow_state(link.sender, ZLINK_RECEIVE_FLOW_PAUSED),
                 ZLINK_CONFIG_INVALID_STATE, ESHUTDOWN);
-    for (size_t i = 0; i < count; i++)
-        receive(link.receiver);
+    expect_numbers(link.receiver, 0, count);
     WAIT_UNTIL(zlink_close(link.sender) == ZLINK_CLOSE_INVALID_HANDLE);
 }
 
@@ -50,7 +49,7 @@ TEST_EACH_LINK(records_sent_just_before_the_close_all_arrive) {
 TEST_EACH_NETWORK(linger_zero_discards_and_a_finite_linger_gives_up) {
     for (int linger = 0; linger <= 40; linger += 40) {
         const link_t link = open_narrow_link(pairing_named("pair-pair"), transport, KIB);
-        const size_t count = fill_queue(link.sender, NULL, RECORD(random_bytes(MIB, 1)));
+        const int count = jam(link);
         set_int(link.sender, ZLINK_OPT_LINGER, linger);
         CHECK_LASTS(linger, CHECK_OK(zlink_close(link.sender));
                     WAIT_UNTIL(zlink_close(link.sender) == ZLINK_CLOSE_INVALID_HANDLE));
@@ -73,16 +72,17 @@ TEST_EACH_NETWORK(termination_waits_for_a_lingering_record_to_find_its_peer) {
 }
 
 TEST_EACH_NETWORK(lingering_ends_when_the_peer_leaves) {
-    void *context = extra_context(), *sender = plain_socket(context, ZLINK_SOCKET_DEALER);
-    void *receiver = test_socket(ZLINK_SOCKET_DEALER);
-    narrow(sender, KIB);
-    narrow(receiver, KIB);
-    connect_to(receiver, bind_any(sender, transport));
-    await_ready(receiver);
-    fill_queue(sender, NULL, RECORD(random_bytes(MIB, 1)));
-    CHECK_OK(zlink_close(sender));
+    void *context = extra_context();
+    link_t link = sending_from(plain_socket(context, ZLINK_SOCKET_DEALER), NULL);
+    link.receiver = test_socket(ZLINK_SOCKET_DEALER);
+    narrow(link.sender, KIB);
+    narrow(link.receiver, KIB);
+    join_link(&link, transport);
+    jam(link);
+    CHECK_OK(zlink_monitor_close(&(void *){watch(link.sender)}));
+    CHECK_OK(zlink_close(link.sender));
     call_t *term = blocked_term(context);
-    drop_socket(receiver);
+    drop_socket(link.receiver);
     CHECK_OK(finish_call(term));
 }
 

@@ -41,10 +41,9 @@ TEST_EACH_TRANSPORT(pollout_needs_a_peer_with_room) {
     join_link(&link, transport);
     CHECK_EQ(finish_call(poll), 1);
 
-    const size_t count = fill_queue(link.sender, NULL, RECORD(random_bytes(MIB, 1)));
+    const int count = jam(link);
     poll = blocked_poll(link.sender, ZLINK_POLLOUT);
-    for (size_t i = 0; i < count; i++)
-        receive(link.receiver);
+    expect_numbers(link.receiver, 0, count);
     CHECK_EQ(finish_call(poll), 1);
     CHECK_EQ(poll->event.events, ZLINK_POLLOUT);
 }

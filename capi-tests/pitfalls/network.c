@@ -74,12 +74,12 @@ TEST(p08_keep_alive_finds_a_vanished_peer_and_spares_a_slow_one) {
     /* Meanwhile, on a sound network, a peer reads nothing for as long as the outage lasts. */
     link_t slow = sending_from(impatient(ZLINK_SOCKET_PAIR), NULL);
     slow.receiver = impatient(ZLINK_SOCKET_PAIR);
+    narrow(slow.sender, KIB);
     narrow(slow.receiver, KIB);
     join_link(&slow, TCP);
-    const size_t count = fill_queue(slow.sender, NULL, RECORD(random_bytes(MIB, 1)));
+    const int count = jam(slow);
     expect_child_passes(child);
-    for (size_t i = 0; i < count; i++)
-        receive(slow.receiver);
+    expect_numbers(slow.receiver, 0, count);
     CHECK_EQ(take_events(slow.sender, ZLINK_EVENT_DISCONNECTED), 0);
 }
 

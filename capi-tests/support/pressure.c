@@ -1,9 +1,11 @@
 #include "pressure.h"
 
 #include "events.h"
+#include "numbered.h"
+#include "readiness.h"
 #include "sockets.h"
 
-enum { KERNEL_SEND_BUFFER = 64 * 1024, TRACKED_SIZE = 100 };
+enum { KERNEL_SEND_BUFFER = 64 * 1024, MORE_THAN_THE_KERNEL_HOLDS = 2 << 20, TRACKED_SIZE = 100 };
 
 void narrow(void *socket, int64_t limit) {
     set_int64(socket, ZLINK_OPT_SNDHWM, limit);
@@ -17,6 +19,15 @@ link_t open_narrow_link(const pairing_t *pairing, const transport_t *transport, 
     narrow(link.receiver, limit);
     join_link(&link, transport);
     return link;
+}
+
+int jam(link_t link) {
+    send_number(link, 0, 2048);
+    await_readiness(link.receiver, ZLINK_POLLIN);
+    if (strncmp(link.endpoint, "inproc:", 7) == 0)
+        return 1;
+    send_number(link, 1, MORE_THAN_THE_KERNEL_HOLDS);
+    return 2;
 }
 
 void pause_link(link_t link, bool paused) {
