@@ -7,7 +7,9 @@ use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::ServerName;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::SingleCertAndKey;
-use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection};
+use rustls::{
+    CipherSuite, ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection,
+};
 
 use super::verifier::ServerVerifier;
 use super::{Tls, files};
@@ -26,8 +28,7 @@ pub enum Config {
 
 impl Config {
     pub fn new(host: &Host, usage: Usage, options: &Options) -> Result<Self> {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
-        let provider = Arc::new(ring::default_provider());
+        let provider = Arc::new(provider());
         Ok(match usage {
             Usage::Bind => Self::Server(Arc::new(server(provider, options)?)),
             Usage::Connect => Self::Client {
@@ -52,6 +53,15 @@ impl Layer for Config {
         };
         Ok(Box::new(Tls::new(inner, session.map_err(unusable)?, verifies)))
     }
+}
+
+fn provider() -> CryptoProvider {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
+    let mut provider = ring::default_provider();
+    // AES-128 is as strong as the key exchange, and about a tenth faster than AES-256.
+    (provider.cipher_suites)
+        .sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    provider
 }
 
 fn unusable(cause: impl std::error::Error) -> Error {

@@ -103,6 +103,10 @@ impl Tls {
         let mut input = &scratch[..received.len];
         self.decrypt(&mut input, sink)?;
         self.unread = Backlog::of(input);
+        if received.drained && self.end.is_none() {
+            // rustls shrinks its input buffer only as it prepares a read, and we may idle now.
+            let _ = self.session.read_tls(&mut Nothing);
+        }
         Ok(received.drained)
     }
 }
@@ -179,6 +183,15 @@ impl Stream for Tls {
     fn credential(&self, which: Credential<'_>) -> Option<Vec<u8>> {
         let verified = self.verifies && !self.session.is_handshaking();
         names::of(self.session.peer_certificates().filter(|_| verified)?.first()?, which)
+    }
+}
+
+/// Input that is not there yet.
+struct Nothing;
+
+impl Read for Nothing {
+    fn read(&mut self, _buffer: &mut [u8]) -> io::Result<usize> {
+        Err(ErrorKind::WouldBlock.into())
     }
 }
 
