@@ -40,3 +40,35 @@ TEST_EACH_NETWORK(p06_a_mute_peer_delays_nobody_and_is_dropped_at_the_handshake_
     raw_read_to_end(raw_dial(bind_any(router, transport)));
     CHECK_EQ(await_event(router, ZLINK_EVENT_HANDSHAKE_FAILED_NO_DETAIL).value, ETIMEDOUT);
 }
+
+/* Unlike the helpers, this keeps no copy on the heap. */
+static void pass_zeros(void *dealer, void *router, size_t size) {
+    zlink_msg_t part;
+    CHECK_OK(zlink_msg_init_size(&part, size));
+    memset(zlink_msg_data(&part), 0, size);
+    CHECK_OK(zlink_send(dealer, &part, 1, SEND_WAIT, NULL, NULL));
+    const zlink_routing_id_t *source;
+    zlink_reply_token_t token;
+    CHECK_OK(zlink_router_recv(router, &source, &token, &part, 1, &(size_t){0}, RECV_WAIT));
+    CHECK_EQ(zlink_msg_size(&part), size);
+    CHECK_OK(zlink_msg_close(&part));
+}
+
+TEST_EACH_NETWORK(a_connection_keeps_no_buffer_from_a_large_record) {
+    enum { CLIENTS = 200, SHARED_BUFFERS = 3 * MIB / 2 };
+    if (instrumented()) {
+        skip("as the heap cannot be measured");
+        return;
+    }
+    allow_many_descriptors();
+    void *router = test_socket(ZLINK_SOCKET_ROUTER), *dealers[CLIENTS];
+    const char *endpoint = bind_any(router, transport);
+    for (size_t i = 0; i < CLIENTS; i++) {
+        connect_to(dealers[i] = test_socket(ZLINK_SOCKET_DEALER), endpoint);
+        pass_zeros(dealers[i], router, 1);
+    }
+    const int64_t before = heap_bytes();
+    for (size_t i = 0; i < CLIENTS; i++)
+        pass_zeros(dealers[i], router, 40 * KIB);
+    CHECK_LT(heap_bytes() - before, SHARED_BUFFERS);
+}
