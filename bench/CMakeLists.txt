@@ -4,7 +4,8 @@ add_custom_target(bench-programs)
 set(BENCH_SOURCES
     adapters/optional.c
     harness/config.c harness/main.c harness/meeting.c harness/meter.c
-    workloads/fan_out.c workloads/one_way.c workloads/requests.c workloads/stream.c)
+    workloads/cells.c workloads/fan_out.c workloads/one_way.c workloads/requests.c
+    workloads/stream.c)
 find_package(Threads REQUIRED)
 
 function(add_bench_program name adapter)

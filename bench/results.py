@@ -41,7 +41,7 @@ class Result:
         value = self.achieved(target)
         if value is None:
             return "not measured"
-        met = value >= target.bound if target.figure == "rate" else value <= target.bound
+        met = value >= target.bound if target.is_floor else value <= target.bound
         return "met" if met else "missed"
 
     def to_json(self) -> dict[str, object]:

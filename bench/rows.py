@@ -25,12 +25,16 @@ class Peer:
 class Target:
     """A bound on our figure as a multiple of another peer's, or with no peer on the figure itself.
 
-    A rate must reach its bound. Any other figure must stay within it.
+    A rate or a bandwidth must reach its bound. Any other figure must stay within it.
     """
 
     bound: float
     figure: str = "rate"
     against: str | None = "libzmq"
+
+    @property
+    def is_floor(self) -> bool:
+        return self.figure in ("rate", "bandwidth")
 
 
 ZLINK = Peer("zlink", "zlink")
@@ -238,6 +242,10 @@ def other_protocols() -> Iterator[Row]:
         targets = (Target(bound, against=peer.name) for peer, bound in bounds)
         row = varied(IN_FLIGHT, scheme, title, {"scheme": scheme}, *targets)
         yield replace(row, others=tuple(peer for peer, _ in bounds))
+    fast = (Target(1e9, "bandwidth", None),)
+    for size in (8, 64):
+        title = "walking HBase cells, values of {size}"
+        yield Row(f"cells-{size}b", title, "cells", {}, fast, (), "bandwidth", size, max_runs=3)
 
 
 def size_sweep() -> Iterator[Row]:

@@ -12,6 +12,7 @@ PAIR = (ZLINK.name, LIBZMQ.name)
 TIME_UNITS = ((1e6, " ms"), (1e3, " us"), (1, " ns"))
 UNITS = {
     "rate": ((1e6, " M/s"), (1e3, " k/s"), (1, "/s")),
+    "bandwidth": ((1e9, " GB/s"), (1e6, " MB/s")),
     "cpu": TIME_UNITS,
     "p50": TIME_UNITS,
     "p99": TIME_UNITS,
@@ -52,7 +53,7 @@ def other_cell(result: Result, peer: str, figure: str) -> str:
 
 def target_cell(result: Result, target: Target) -> str:
     if target.against is None:
-        text = f"≤ {quantity(target.bound, target.figure)}"
+        text = f"{'≥' if target.is_floor else '≤'} {quantity(target.bound, target.figure)}"
     else:
         text = (
             f"≥ {target.bound:g}x"

@@ -56,4 +56,10 @@ void poller_add(struct sock *sock, int number);
 /* Waits for input, writes the numbers of the sockets that have some, and returns how many. */
 int poller_wait(int *ready);
 
+/* Makes the process's one cell block, with values stamped by position, and returns its size. */
+size_t block_build(size_t count);
+
+/* Passes each cell's value to payload_read(), and returns how many there were. */
+size_t block_walk(void);
+
 #endif

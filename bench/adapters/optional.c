@@ -10,3 +10,5 @@ OPTIONAL int sock_fd(struct sock *sock) { unsupported("descriptor to wait on"); 
 OPTIONAL void sock_subscribe(struct sock *sock, const char *filter) { unsupported("filters"); }
 OPTIONAL void poller_add(struct sock *sock, int number) { unsupported("poller"); }
 OPTIONAL int poller_wait(int *ready) { unsupported("poller"); }
+OPTIONAL size_t block_build(size_t count) { unsupported("cell blocks"); }
+OPTIONAL size_t block_walk(void) { unsupported("cell blocks"); }

@@ -222,3 +222,32 @@ int poller_wait(int *ready) {
     for (int i = 0; i < count; i++) ready[i] = (intptr_t)events[i].user_data;
     return count;
 }
+
+static zlink_msg_t block;
+
+size_t block_build(size_t count) {
+    zlink_hbase_cell_t *cells = allocate(count, sizeof *cells);
+    char *values = allocate(count, config.size);
+    for (size_t i = 0; i < count; i++) {
+        payload_write(values + i * config.size, stamped(i));
+        cells[i] = (zlink_hbase_cell_t){.row = {"row-0001", 8},
+                                        .family = {"f", 1},
+                                        .qualifier = {"q", 1},
+                                        .value = {values + i * config.size, config.size},
+                                        .cell_type = ZLINK_HBASE_CELL_PUT};
+    }
+    CHECK(zlink_hbase_cells_build(&block, ZLINK_HBASE_CODEC_KEY_VALUE, cells, count));
+    return zlink_msg_size(&block);
+}
+
+size_t block_walk(void) {
+    const void *data = zlink_msg_data(&block);
+    size_t size = zlink_msg_size(&block), offset = 0, count = 0;
+    zlink_hbase_cell_t cell;
+    while (!zlink_hbase_cells_next(data, size, ZLINK_HBASE_CODEC_KEY_VALUE, &offset, &cell)) {
+        struct payload payload;
+        payload_read(&payload, 0, cell.value.data, cell.value.size);
+        expect_stamp(payload, count++);
+    }
+    return count;
+}

@@ -17,6 +17,7 @@ static const struct workload {
     {"accept", accept_server, accept_client},       {"idle", idle_server, idle_client},
     {"one-way", one_way_server, one_way_client},    {"delay", delay_server, delay_client},
     {"fan-out", fan_out_server, fan_out_client},    {"stream", stream_server, stream_client},
+    {"cells", cells_server, cells_client},
 };
 
 static const struct workload *workload;

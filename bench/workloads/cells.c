@@ -1,0 +1,16 @@
+/* Walking an HBase cell block that is already in memory. The client has nothing to do. */
+#include "workload.h"
+
+#define CELLS 10000
+
+void cells_server(void) {
+    size_t block_size = block_build(CELLS);
+    struct meter meter = meter_start();
+    do {
+        if (block_walk() != CELLS) fail("the walk missed some cells");
+    } while (meter_count(&meter));
+    double bytes = (double)(meter.last.count - meter.first.count) * block_size;
+    report("bandwidth", bytes * NS_PER_S / (meter.last.time - meter.first.time));
+}
+
+void cells_client(void) {}
