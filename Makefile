@@ -35,14 +35,16 @@ test: tools
 
 # Against peers in Python and Node, and Chromium. ARGS goes to pytest.
 interop: $(INTEROP_TOOLS)/installed interop/node_modules
-	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server example-bolt-server example-bolt-client)
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server example-bolt-server example-bolt-client \
+		example-hbase-server)
 	@command -v "$${CHROMIUM:-chromium}" > /dev/null || \
 		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; }
 	$(INTEROP_TOOLS)/bin/pytest interop $(ARGS)
 
 # Against the Java originals, which Maven fetches.
 interop-jvm: $(INTEROP_TOOLS)/installed
-	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server)
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server \
+		example-hbase-server example-hbase-client)
 	$(INTEROP_TOOLS)/bin/pytest --timeout=600 interop/jvm $(ARGS)
 
 $(INTEROP_TOOLS)/installed: interop/requirements.txt | tools

@@ -4,7 +4,7 @@ import ctypes
 import subprocess
 from ctypes import byref, c_uint64
 
-from zlink import CONSTANTS, Completion, Incoming, Socket, bytes_of, check, lib
+from zlink import CONSTANTS, Incoming, Socket, check, lib
 
 VERSIONS = ("V1", "V2_1", "V2_2")
 
@@ -24,15 +24,6 @@ class Peer:
         return str(self.process.stdout.readline()).strip()
 
 
-class ReplyExtras(ctypes.Structure):
-    _fields_ = (
-        ("error", ctypes.c_int),
-        ("status", ctypes.c_uint16),
-        ("codec", ctypes.c_uint8),
-        ("exception", ctypes.c_void_p * 4),
-    )
-
-
 def string(text: str) -> list[bytes]:
     """The parts that carry a short ASCII string in Hessian."""
     return [b"java.lang.String", b"", bytes([len(text)]) + text.encode()]
@@ -40,12 +31,7 @@ def string(text: str) -> list[bytes]:
 
 def outcome(socket: Socket) -> tuple[str, int, list[bytes]]:
     """The next request's result by name, its status, and its reply."""
-    completion, extras = Completion(struct_size=ctypes.sizeof(Completion)), ReplyExtras()
-    check(lib.zlink_completion_recv_extras(socket.handle, byref(completion), byref(extras), 0))
-    parts = bytes_of(completion.reply_parts[: completion.reply_part_count])
-    results = {number: name for name, number in CONSTANTS.items() if name.startswith("REQUEST_")}
-    result = results[completion.request_result].removeprefix("REQUEST_")
-    lib.zlink_completion_close(byref(completion))
+    result, extras, parts = socket.outcome()
     return result, extras.status, parts
 
 

@@ -78,6 +78,12 @@ class Authority:
         return context
 
 
+@pytest.fixture(scope="session")
+def new_authority() -> type[Authority]:
+    """For fixtures that outlive one test."""
+    return Authority
+
+
 @pytest.fixture
 def authority(tmp_path: Path) -> Authority:
     return Authority(tmp_path)

@@ -49,6 +49,25 @@ class Completion(ctypes.Structure):
     )
 
 
+class RawException(ctypes.Structure):
+    _fields_ = (
+        ("class_name", ctypes.c_char_p),
+        ("text", ctypes.c_char_p),
+        ("host", ctypes.c_char_p),
+        ("port", ctypes.c_uint16),
+        ("do_not_retry", ctypes.c_bool),
+    )
+
+
+class ReplyExtras(ctypes.Structure):
+    _fields_ = (
+        ("error", ctypes.c_int),
+        ("status", ctypes.c_uint16),
+        ("codec", ctypes.c_uint8),
+        ("exception", RawException),
+    )
+
+
 class ZlinkError(Exception):
     """A call failed; the text is zlink_last_error's."""
 
@@ -144,6 +163,16 @@ class Socket:
         result = completion.request_result
         lib.zlink_completion_close(byref(completion))
         return result, parts
+
+    def outcome(self) -> tuple[str, ReplyExtras, list[bytes]]:
+        """The next request's result by name, its extras, and its reply."""
+        completion, extras = Completion(struct_size=ctypes.sizeof(Completion)), ReplyExtras()
+        check(lib.zlink_completion_recv_extras(self.handle, byref(completion), byref(extras), 0))
+        parts = bytes_of(completion.reply_parts[: completion.reply_part_count])
+        results = {value: name for name, value in CONSTANTS.items() if name.startswith("REQUEST_")}
+        result = results[completion.request_result].removeprefix("REQUEST_")
+        lib.zlink_completion_close(byref(completion))
+        return result, extras, parts
 
     def reply(self, request: Incoming, *parts: bytes) -> None:
         source = request.source and byref(request.source)
