@@ -115,7 +115,7 @@ impl Block {
 
     /// # Safety
     /// The caller is a holder, and stops being one.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn release(self) {
         let Header { holders, class, capacity } = self.header();
         // A sole holder needs no atomic write. Acquire pairs with the Release of those who left.

@@ -115,9 +115,9 @@ impl Message {
         message.copy_from(bytes).map(|()| message)
     }
 
-    /// This message is empty.
+    /// Fills an empty message where it lies.
     #[inline(always)]
-    fn copy_from(&mut self, bytes: &[u8]) -> Result<()> {
+    pub fn copy_from(&mut self, bytes: &[u8]) -> Result<()> {
         let data = self.resize_empty(bytes.len())?;
         // SAFETY: the new payload is exactly this long, and nothing else points at it.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), data, bytes.len()) };
@@ -214,7 +214,7 @@ impl Message {
     }
 
     /// The caller overwrites the tag, or never uses the message again.
-    #[inline]
+    #[inline(always)]
     fn release(&mut self) {
         // SAFETY: this message is one holder, and gives that up once.
         unsafe {
@@ -274,7 +274,7 @@ impl Clone for Message {
 }
 
 impl Drop for Message {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.release();
     }

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::mem;
 use std::thread::LocalKey;
+use std::{iter, mem};
 
 use super::{Message, Reusable, Spares};
 use crate::error::Result;
@@ -81,8 +81,13 @@ impl Head {
     /// What the record counts for against a queue's limit.
     #[inline]
     pub fn cost(&self) -> usize {
-        self.bytes.saturating_add(self.parts as usize * PART_CHARGE)
+        cost(self.parts, self.bytes)
     }
+}
+
+#[inline]
+fn cost(parts: u32, bytes: usize) -> usize {
+    bytes.saturating_add(parts as usize * PART_CHARGE)
 }
 
 /// Whole records in order, followed by the parts of at most one that is still arriving.
@@ -131,7 +136,7 @@ impl RecordQueue {
     /// message that has only just been written stalls the processor.
     #[inline(always)]
     pub fn push_copy(&mut self, bytes: &[u8]) -> Result<()> {
-        self.parts.push_back(Message::empty());
+        self.parts.extend(iter::once_with(Message::empty));
         if let Some(Err(error)) = self.parts.back_mut().map(|part| part.copy_from(bytes)) {
             self.parts.pop_back();
             return Err(error);
@@ -145,9 +150,9 @@ impl RecordQueue {
     #[inline(always)]
     pub fn commit(&mut self, kind: Kind, sequence: u64, extras: Extras) {
         let (parts, bytes) = (mem::take(&mut self.open_parts), mem::take(&mut self.open_bytes));
-        let head = Head { kind, parts, bytes, sequence, extras };
-        self.cost += head.cost();
-        self.heads.push_back(head);
+        self.cost += cost(parts, bytes);
+        // Built in its place, as in `push_copy`.
+        self.heads.extend(iter::once_with(|| Head { kind, parts, bytes, sequence, extras }));
     }
 
     /// Forgets the record that is still arriving.

@@ -16,7 +16,7 @@ use slab::Slab;
 use super::source::{Source, events_of, levels_of};
 use crate::error::{Result, errno};
 use crate::message::run_free_functions;
-use crate::runtime::tuning::EVENTS;
+use crate::runtime::tuning::{EVENTS, SERVING, SERVING_MAX};
 use crate::runtime::{Attendance, Deadlines, ReadyList, Spinner, Watch, ready};
 use crate::socket::{Keeper, Socket, Visit};
 use crate::sys::{self, Levels, PollFd, Time};
@@ -162,7 +162,7 @@ impl Set {
         Socket::flush_thread();
         self.found.clear();
         let mut now = Time::now();
-        let hot = self.attendance.beat(now);
+        let hot = self.attendance.beat(now, Duration::ZERO);
         self.sleep(Some(Duration::ZERO))?;
         loop {
             self.inspect(capacity, now, hot)?;
@@ -229,6 +229,7 @@ impl Set {
         while let Some(slot) = self.timers.pop_due(now) {
             self.nominate(slot);
         }
+        self.attendance.beat(now, SERVING_MAX.min(SERVING * self.candidates.len() as u32));
         for _ in 0..self.candidates.len() {
             let Some(&slot) = self.candidates.front().filter(|_| self.found.len() < capacity)
             else {

@@ -1,31 +1,33 @@
 //! How the reactor tells that callers are still taking turns, and how long they poll.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use super::primitives::Time;
-use super::tuning::{HOT, SPIN, SPIN_SKIP_MAX};
+use super::tuning::{HOT, SPIN, SPIN_SKIP_MAX, TICK};
 
-/// The pulse of a socket's callers, or of a poller on behalf of all its sockets. Writers are
-/// serialised by their owner, and a stale read only costs a hand-back, so all is Relaxed.
+/// When a socket's callers, or a poller on behalf of all its sockets, are next expected. Writers
+/// are serialised by their owner, and a stale read only costs a hand-back, so all is Relaxed.
 #[derive(Default)]
-pub struct Attendance {
-    beats: AtomicU64,
-    last: AtomicU64,
-}
+pub struct Attendance(AtomicU64);
 
 impl Attendance {
-    /// Notes a visit, and says whether visits come fast enough to leave the reactor out.
+    /// Notes a visit that brings `work` with it, and says whether visits come promptly enough to
+    /// leave the reactor out.
     #[inline]
-    pub fn beat(&self, now: Time) -> bool {
-        self.beats.store(self.beats() + 1, Ordering::Relaxed);
-        let last = Time(self.last.load(Ordering::Relaxed));
-        self.last.store(now.0, Ordering::Relaxed);
-        now < last + HOT
+    pub fn beat(&self, now: Time, work: Duration) -> bool {
+        let expected = self.expected();
+        self.0.store((now + work).0, Ordering::Relaxed);
+        now < expected + HOT
+    }
+
+    pub fn has_lapsed(&self, now: Time) -> bool {
+        now >= self.expected() + TICK
     }
 
     #[inline]
-    pub fn beats(&self) -> u64 {
-        self.beats.load(Ordering::Relaxed)
+    fn expected(&self) -> Time {
+        Time(self.0.load(Ordering::Relaxed))
     }
 }
 

@@ -74,7 +74,6 @@ pub struct ReactorLoop {
 
 struct Ticked {
     attendance: Arc<Attendance>,
-    beats_seen: u64,
     sockets: Vec<usize>,
 }
 
@@ -125,7 +124,7 @@ impl Reactor {
         self.post(Command::Deadline(socket, due));
     }
 
-    /// Hands the socket back once `attendance` misses a tick.
+    /// Hands the socket back once `attendance` lapses.
     pub fn tick(&self, socket: usize, attendance: Arc<Attendance>) {
         self.send(Command::Tick(socket, attendance));
     }
@@ -226,14 +225,13 @@ impl ReactorLoop {
     fn start_ticking(&mut self, socket: usize, attendance: Arc<Attendance>) {
         self.next_tick = self.next_tick.min(Time::now() + TICK);
         let key = Arc::as_ptr(&attendance).addr();
-        let fresh = || Ticked { beats_seen: attendance.beats(), attendance, sockets: Vec::new() };
+        let fresh = || Ticked { attendance, sockets: Vec::new() };
         self.ticked.entry(key).or_insert_with(fresh).sockets.push(socket);
     }
 
     fn tick(&mut self, now: Time, tender: &impl Tender) {
         self.ticked.retain(|_, ticked| {
-            let beats = ticked.attendance.beats();
-            let attended = mem::replace(&mut ticked.beats_seen, beats) != beats;
+            let attended = !ticked.attendance.has_lapsed(now);
             if !attended {
                 ticked.sockets.iter().for_each(|&socket| tender.tend(socket, Cause::HandBack));
             }

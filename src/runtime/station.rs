@@ -7,6 +7,7 @@
 use std::io;
 use std::os::fd::RawFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::primitives::{Events, Registry, Time, Unparker, with_parker};
 use super::{Attendance, Bell, Cause, Lease, Patience, Reactor, Watchers};
@@ -65,6 +66,7 @@ pub struct Station<W> {
     holder_wants: Option<W>,
     waiters: Vec<Waiter<W>>,
     tickets: u64,
+    holds: u8,
     pub watchers: Watchers,
     attendance: Arc<Attendance>,
     muted: bool,
@@ -90,6 +92,7 @@ impl<W: Copy + PartialEq> Station<W> {
             holder_wants: None,
             waiters: Vec::new(),
             tickets: 0,
+            holds: 0,
             watchers: Watchers::default(),
             attendance: Arc::default(),
             muted: false,
@@ -190,7 +193,7 @@ impl<W: Copy + PartialEq> Station<W> {
 
     /// Notes a caller's turn, and sees to the socket's cover now that the caller is leaving.
     pub fn attend(&mut self, now: Time) {
-        if self.attendance.beat(now) && !self.ticked {
+        if self.attendance.beat(now, Duration::ZERO) && !self.ticked {
             self.keep(&Arc::clone(&self.attendance));
         }
         self.cover();
@@ -288,7 +291,8 @@ fn hold<S: Seat>(
     let now = Time::now();
     station.holder_wants = None;
     station.unsampled |= lease.is_saturated();
-    if patience == Patience::SpinOnBellThenSleep && station.attendance.beats() % 256 == 0 {
+    station.holds = station.holds.wrapping_add(1);
+    if patience == Patience::SpinOnBellThenSleep && station.holds == 0 {
         // Listeners and dials are still heard while the bell alone keeps the socket busy.
         work.turn(Some(lease.events()), now);
         lease.sample();

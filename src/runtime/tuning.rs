@@ -25,6 +25,10 @@ pub const TICK: Duration = Duration::from_millis(1);
 /// Callers that come back within this keep their socket muted between calls. For rarer ones,
 /// unmuting each time is cheaper than the tick.
 pub const HOT: Duration = Duration::from_micros(300);
+/// A poller's thread is allowed this long for each source that it is about to serve, up to the
+/// most. Without that, the reactor would take back and unmute a thousand sockets on every round.
+pub const SERVING: Duration = Duration::from_micros(30);
+pub const SERVING_MAX: Duration = Duration::from_millis(50);
 
 /// Readiness events taken from the kernel at once.
 pub const EVENTS: usize = 256;

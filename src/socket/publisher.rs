@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use smallvec::SmallVec;
-
 use super::Socket;
 use super::call::Call;
 use super::conflated::Conflated;
@@ -50,14 +48,18 @@ impl Publisher {
 impl Socket {
     #[inline]
     pub fn publish(self, topic: &[u8], parts: &mut [Message], wait: bool) -> Result<()> {
-        let mut record = SmallVec::<[Message; 4]>::new();
-        record.push(Message::copy_of(topic)?);
-        parts.iter_mut().for_each(|part| record.push(std::mem::take(part)));
+        let (mut few, mut many) = ([const { Message::empty() }; 2], Vec::new());
+        let record = few.get_mut(..=parts.len()).unwrap_or_else(|| {
+            many.resize_with(parts.len() + 1, Message::empty);
+            &mut many
+        });
+        record[0].copy_from(topic)?;
+        record[1..].swap_with_slice(parts);
         let mut call = self.enter_informed()?;
         if !matches!(call.socket_type, Pub | XPub) {
             return Err(call.unsupported("zlink_publish"));
         }
-        call.publish(&record, wait)
+        call.publish(record, wait)
     }
 }
 

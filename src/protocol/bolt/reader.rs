@@ -3,7 +3,7 @@
 use super::frame::{Announced, CRC_LEN, Frame, HEAD_MAX, PARTS, Purpose};
 use crate::error;
 use crate::error::Result;
-use crate::message::{Filling, Message, RecordQueue};
+use crate::message::{Filling, RecordQueue};
 use crate::options::{Opt, Options};
 use crate::protocol::Io;
 use crate::protocol::framing::{Gather, record_limit};
