@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::thread::LocalKey;
-use std::{iter, mem};
+use std::mem;
 
 use super::{Message, Reusable, Spares};
 use crate::error::Result;
@@ -136,7 +136,7 @@ impl RecordQueue {
     /// message that has only just been written stalls the processor.
     #[inline(always)]
     pub fn push_copy(&mut self, bytes: &[u8]) -> Result<()> {
-        self.parts.extend(iter::once_with(Message::empty));
+        self.parts.push_back(const { Message::empty() });
         if let Some(Err(error)) = self.parts.back_mut().map(|part| part.copy_from(bytes)) {
             self.parts.pop_back();
             return Err(error);
@@ -151,8 +151,7 @@ impl RecordQueue {
     pub fn commit(&mut self, kind: Kind, sequence: u64, extras: Extras) {
         let (parts, bytes) = (mem::take(&mut self.open_parts), mem::take(&mut self.open_bytes));
         self.cost += cost(parts, bytes);
-        // Built in its place, as in `push_copy`.
-        self.heads.extend(iter::once_with(|| Head { kind, parts, bytes, sequence, extras }));
+        self.heads.push_back(Head { kind, parts, bytes, sequence, extras });
     }
 
     /// Forgets the record that is still arriving.
