@@ -36,7 +36,7 @@ static void open_and_close(void *context, const char *endpoint, int count) {
     for (int i = 0; i < count; i++) {
         void *socket = zlink_socket(context, ZLINK_SOCKET_DEALER);
         CHECK(socket);
-        CHECK_OK(zlink_connect(socket, endpoint));
+        connect_to(socket, endpoint);
         get_int(socket, ZLINK_OPT_FD);
         CHECK_OK(zlink_close(socket));
     }

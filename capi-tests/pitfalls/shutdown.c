@@ -1,6 +1,8 @@
 /* Termination neither hangs nor loses the tail. */
 #include "scenarios.h"
 
+#include <unistd.h>
+
 TEST_EACH_TRANSPORT(p01_termination_ends_with_the_linger_when_nobody_listens) {
     for (int linger = 0; linger <= 60; linger += 60) {
         void *context = extra_context(), *socket = plain_socket(context, ZLINK_SOCKET_PAIR);
@@ -24,6 +26,43 @@ TEST_EACH_RAW(p01_a_mute_peer_with_nothing_owed_to_it_does_not_delay_termination
     connect_to(socket, listener->endpoint);
     raw_accept(listener);
     CHECK_PROMPT(CHECK_OK(zlink_close(socket)); CHECK_OK(zlink_ctx_term(context)));
+}
+
+static void keep_line(zlink_log_level_t level MAYBE_UNUSED, const char *line, void *pipe) {
+    if (strstr(line, "zlink_ctx_term"))
+        CHECK_GT(dprintf(((int *)pipe)[1], "%s\n", line), 0);
+}
+
+static void stop_logging(void *unused MAYBE_UNUSED) {
+    CHECK_OK(zlink_set_log_level(ZLINK_LOG_OFF));
+    CHECK_OK(zlink_set_log_sink(NULL, NULL));
+}
+
+TEST(p01_a_stalled_termination_names_what_holds_it) {
+    void *context = extra_context(), *lingering = plain_socket(context, ZLINK_SOCKET_PAIR);
+    void *forgotten = plain_socket(context, ZLINK_SOCKET_DEALER), *monitor = watch(forgotten);
+    const char *endpoint = vacant_endpoint(IPC);
+    int *pipe = test_pipe();
+    CHECK_OK(zlink_set_log_sink(keep_line, pipe));
+    CHECK_OK(zlink_set_log_level(ZLINK_LOG_WARN));
+    defer(STAGE_CLOSE, stop_logging, NULL);
+    connect_to(lingering, endpoint);
+    send_record(lingering, PARTS("to nobody yet"));
+    CHECK_OK(zlink_close(lingering));
+    call_t *term = blocked_term(context);
+
+    char *log = test_alloc(4 * KIB);
+    while (!strstr(log, "monitors")) {
+        CHECK(fd_readable(pipe[0], PATIENCE_MS));
+        CHECK_GT(read(pipe[0], log + strlen(log), KIB), 0);
+    }
+    CHECK_CONTAINS(log, text_of("ZLINK_OPT_LINGER (endpoint: %s)", endpoint));
+    CHECK_CONTAINS(log, "DEALER");
+    CHECK_CONTAINS(log, "has not been closed");
+    bind_to(test_socket(ZLINK_SOCKET_PAIR), endpoint);
+    CHECK_OK(zlink_monitor_close(&monitor));
+    CHECK_OK(zlink_close(forgotten));
+    CHECK_OK(finish_call(term));
 }
 
 static int read_monitor(call_t *call) {

@@ -1,6 +1,7 @@
 //! A context's sockets: how they are made, tended by the reactor, and closed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashSet;
 use parking_lot::{Condvar, Mutex};
@@ -11,9 +12,14 @@ use super::{Monitor, SOCKETS, Socket};
 use crate::error;
 use crate::error::Result;
 use crate::link::{Commons, Links, Metrics, Usage};
+use crate::message::run_free_functions;
 use crate::options::Options;
+use crate::runtime::log::{Level, log};
 use crate::runtime::{Cause, Seat, Station, Tender};
 use crate::sys::Time;
+
+/// A termination that has waited this long logs what it is waiting for.
+const STALL: Duration = Duration::from_secs(1);
 
 pub struct Home {
     pub commons: Arc<Commons>,
@@ -106,7 +112,27 @@ impl Home {
         let occupied = |residents: &mut Residents| {
             !residents.sockets.is_empty() || !residents.monitors.is_empty()
         };
+        if self.emptied.wait_while_for(&mut self.residents.lock(), occupied, STALL).timed_out() {
+            self.name_stragglers();
+        }
         self.emptied.wait_while(&mut self.residents.lock(), occupied);
+    }
+
+    fn name_stragglers(&self) {
+        self.for_each(|call| {
+            let cause = match call.life {
+                Life::Closing => "still has records to deliver within its ZLINK_OPT_LINGER",
+                _ => "has not been closed",
+            };
+            let endpoint = if call.last_endpoint.is_empty() { "none" } else { &call.last_endpoint };
+            let what = format_args!("holds up zlink_ctx_term: it {cause} (endpoint: {endpoint})");
+            call.links.log(Level::Warn, what);
+        });
+        let monitors = self.residents.lock().monitors.len();
+        if monitors > 0 {
+            log!(Level::Warn, "monitors that hold up zlink_ctx_term, not being closed: {monitors}");
+        }
+        run_free_functions();
     }
 
     /// Plans the automatic limits, and applies them to every queue.
