@@ -149,6 +149,12 @@ impl Links {
         self.flush();
     }
 
+    /// Whether there is gathered output, for which the reactor is then coming.
+    #[inline]
+    pub fn is_gathering(&self) -> bool {
+        !self.pacing.gathering.is_empty()
+    }
+
     /// The caller is about to wait, on this socket or on anything else.
     #[inline]
     pub fn before_waiting(&mut self) {

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::thread::LocalKey;
 use std::mem;
+use std::thread::LocalKey;
 
 use super::{Message, Reusable, Spares};
 use crate::error::Result;

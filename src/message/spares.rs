@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::thread::LocalKey;
 
 /// What one thread keeps of one kind of buffer.
-const KEEP_BYTES: usize = 4 << 20;
+const KEEP_BYTES: usize = 8 << 20;
 /// A buffer that one outsized burst grew past this is not kept.
-const BUFFER_MAX: usize = 1 << 20;
+const BUFFER_MAX: usize = 4 << 20;
 
 pub struct Spares<T> {
     buffers: Vec<T>,

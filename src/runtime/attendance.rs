@@ -4,12 +4,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::primitives::Time;
-use super::tuning::{HOT, SPIN, SPIN_SKIP_MAX, TICK};
+use super::tuning::{HOT, SERVING_MAX, SPIN, SPIN_SKIP_MAX, TICK};
 
-/// When a socket's callers, or a poller on behalf of all its sockets, are next expected. Writers
-/// are serialised by their owner, and a stale read only costs a hand-back, so all is Relaxed.
+/// When a socket's callers, or a poller on behalf of all its sockets, are next expected. A stale
+/// value only moves a hand-back, so all is Relaxed.
 #[derive(Default)]
-pub struct Attendance(AtomicU64);
+pub struct Attendance {
+    expected: AtomicU64,
+    last_beat: AtomicU64,
+}
 
 impl Attendance {
     /// Notes a visit that brings `work` with it, and says whether visits come promptly enough to
@@ -17,8 +20,16 @@ impl Attendance {
     #[inline]
     pub fn beat(&self, now: Time, work: Duration) -> bool {
         let expected = self.expected();
-        self.0.store((now + work).0, Ordering::Relaxed);
+        self.expected.store((now + work).0, Ordering::Relaxed);
+        self.last_beat.store(now.0, Ordering::Relaxed);
         now < expected + HOT
+    }
+
+    /// A caller is busy with one of the poller's sockets, and will likely poll again after it.
+    pub fn prolong(&self, now: Time) {
+        if now < Time(self.last_beat.load(Ordering::Relaxed)) + SERVING_MAX {
+            self.expected.fetch_max(now.0, Ordering::Relaxed);
+        }
     }
 
     pub fn has_lapsed(&self, now: Time) -> bool {
@@ -27,7 +38,7 @@ impl Attendance {
 
     #[inline]
     fn expected(&self) -> Time {
-        Time(self.0.load(Ordering::Relaxed))
+        Time(self.expected.load(Ordering::Relaxed))
     }
 }
 

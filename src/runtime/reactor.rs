@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 use crossbeam_channel::{Receiver, Sender};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token, Waker};
 use parking_lot::Mutex;
@@ -74,7 +74,7 @@ pub struct ReactorLoop {
 
 struct Ticked {
     attendance: Arc<Attendance>,
-    sockets: Vec<usize>,
+    sockets: HashSet<usize>,
 }
 
 impl Reactor {
@@ -225,8 +225,8 @@ impl ReactorLoop {
     fn start_ticking(&mut self, socket: usize, attendance: Arc<Attendance>) {
         self.next_tick = self.next_tick.min(Time::now() + TICK);
         let key = Arc::as_ptr(&attendance).addr();
-        let fresh = || Ticked { attendance, sockets: Vec::new() };
-        self.ticked.entry(key).or_insert_with(fresh).sockets.push(socket);
+        let fresh = || Ticked { attendance, sockets: HashSet::default() };
+        self.ticked.entry(key).or_insert_with(fresh).sockets.insert(socket);
     }
 
     fn tick(&mut self, now: Time, tender: &impl Tender) {

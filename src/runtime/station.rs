@@ -70,8 +70,8 @@ pub struct Station<W> {
     pub watchers: Watchers,
     attendance: Arc<Attendance>,
     muted: bool,
-    /// The reactor will hand the socket back to itself when its callers stop coming.
-    ticked: bool,
+    /// While this is set the reactor ticks, and takes the socket back when it lapses.
+    keeper: Option<Arc<Attendance>>,
     /// The poll may hold events that no new edge will announce.
     unsampled: bool,
     /// The deadline that the reactor knows of.
@@ -96,7 +96,7 @@ impl<W: Copy + PartialEq> Station<W> {
             watchers: Watchers::default(),
             attendance: Arc::default(),
             muted: false,
-            ticked: false,
+            keeper: None,
             unsampled: false,
             scheduled: Time::NEVER,
         };
@@ -178,8 +178,8 @@ impl<W: Copy + PartialEq> Station<W> {
 
     /// Leaves the socket's turns to callers for as long as `attendance` beats.
     pub fn keep(&mut self, attendance: &Arc<Attendance>) {
-        if !self.ticked && !self.watchers.has_flag() {
-            self.ticked = true;
+        if self.keeper.is_none() && !self.watchers.has_flag() {
+            self.keeper = Some(Arc::clone(attendance));
             self.reactor.tick(self.socket, Arc::clone(attendance));
             self.cover();
         }
@@ -187,14 +187,17 @@ impl<W: Copy + PartialEq> Station<W> {
 
     /// Puts the socket in the reactor's care again.
     pub fn hand_back(&mut self) {
-        self.ticked = false;
+        self.keeper = None;
         self.cover();
     }
 
     /// Notes a caller's turn, and sees to the socket's cover now that the caller is leaving.
     pub fn attend(&mut self, now: Time) {
-        if self.attendance.beat(now, Duration::ZERO) && !self.ticked {
-            self.keep(&Arc::clone(&self.attendance));
+        let hot = self.attendance.beat(now, Duration::ZERO);
+        match &self.keeper {
+            Some(keeper) if !Arc::ptr_eq(keeper, &self.attendance) => keeper.prolong(now),
+            None if hot => self.keep(&Arc::clone(&self.attendance)),
+            _ => {}
         }
         self.cover();
     }
@@ -210,8 +213,8 @@ impl<W: Copy + PartialEq> Station<W> {
             }
             return;
         }
-        self.mute(self.ticked);
-        self.bell.arm(!self.ticked || !self.watchers.is_empty());
+        self.mute(self.keeper.is_some());
+        self.bell.arm(self.keeper.is_none() || !self.watchers.is_empty());
     }
 
     fn mute(&mut self, muted: bool) {

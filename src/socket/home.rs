@@ -176,6 +176,7 @@ impl Tender for Arc<Home> {
             && call.life != Life::Failed
         {
             call.links.flush_backstop();
+            call.start_timeouts();
         }
         true
     }

@@ -30,6 +30,7 @@ mod state;
 mod submit;
 mod subscriber;
 mod subscriptions;
+mod timeouts;
 mod watching;
 
 pub use broker::Broker;

@@ -1,14 +1,14 @@
 //! The requester's side: open requests, their timeouts, and the completion queue.
 //! Whatever removes a request from its peer's table completes it, so it completes once.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use super::Socket;
 use super::call::Call;
 use super::receive::nothing_came;
 use super::state::{State, Want};
 use super::submit::Outgoing;
+use super::timeouts::{Run, Timeouts};
 use crate::error;
 use crate::error::{Result, errno};
 use crate::link::{DropCause, PeerId};
@@ -19,9 +19,6 @@ use crate::sys::Time;
 
 /// Requests and wait tokens, each from its submit until its completion is received.
 const SLOTS: usize = 65_536;
-/// Timeouts of answered requests are left in the heap until they outnumber the open ones so.
-const STALE_FACTOR: usize = 4;
-const STALE_MIN: usize = 1024;
 
 #[derive(Debug)]
 pub struct Completion {
@@ -51,12 +48,10 @@ struct OpenRequest {
     user_context: usize,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Timeout {
-    due: Time,
-    id: u64,
-    peer: PeerId,
-    sequence: u64,
+impl OpenRequests {
+    fn has(&self, run: &Run, sequence: u64) -> bool {
+        self.by_sequence.get(sequence).is_some_and(|request| request.id <= run.last_id)
+    }
 }
 
 #[derive(Default)]
@@ -64,7 +59,7 @@ pub struct Requests {
     last_id: u64,
     slots_taken: usize,
     open: usize,
-    timeouts: BinaryHeap<Reverse<Timeout>>,
+    pub timeouts: Timeouts,
     completions: VecDeque<Completion>,
     writable: usize,
 }
@@ -97,11 +92,6 @@ impl Requests {
 
     pub fn has_writable(&self) -> bool {
         self.writable > 0
-    }
-
-    #[inline]
-    pub fn deadline(&self) -> Time {
-        self.timeouts.peek().map_or(Time::NEVER, |timeout| timeout.0.due)
     }
 
     pub fn complete_writable(&mut self, id: u64, user_context: usize, peer: RoutingId, errno: i32) {
@@ -155,13 +145,8 @@ impl State {
         self.links.push(peer, &record.head, record.parts)?;
         let id = self.requests.take_slot();
         open.by_sequence.insert(sequence, OpenRequest { id, user_context });
-        let due = Time::now().after_ms(record.head.extras.timeout_ms);
-        let requests = &mut self.requests;
-        requests.open += 1;
-        requests.timeouts.push(Reverse(Timeout { due, id, peer, sequence }));
-        if requests.timeouts.len() > STALE_MIN + STALE_FACTOR * requests.open {
-            self.sweep_timeouts();
-        }
+        self.requests.open += 1;
+        self.requests.timeouts.add(peer, sequence, id, record.head.extras.timeout_ms);
         // A program that keeps many requests open would otherwise pass them all back and forth in
         // one batch, with one side always idle. So an idle peer gets the first half early.
         let open = self.standings[peer].requests.by_sequence.len();
@@ -170,17 +155,21 @@ impl State {
         {
             self.links.flush();
         }
+        self.pace();
+        // Gathered output brings a turn or the reactor's flush, and either starts the clock.
+        if !self.links.is_gathering() {
+            self.start_timeouts();
+        }
         Ok(id)
     }
 
-    fn is_open(standings: &[super::state::Standing], timeout: &Timeout) -> bool {
-        let request = standings[timeout.peer].requests.by_sequence.get(timeout.sequence);
-        request.is_some_and(|request| request.id == timeout.id)
-    }
-
-    #[cold]
-    fn sweep_timeouts(&mut self) {
-        self.requests.timeouts.retain(|timeout| Self::is_open(&self.standings, &timeout.0));
+    #[inline]
+    pub(super) fn start_timeouts(&mut self) {
+        let Requests { timeouts, open, .. } = &mut self.requests;
+        timeouts.start();
+        timeouts.sweep(*open, |run| {
+            run.sequences().any(|sequence| self.standings[run.peer].requests.has(run, sequence))
+        });
     }
 
     /// Takes the reply at the head of the peer's inbox, or of the queue that is `apart` from it.
@@ -238,15 +227,16 @@ impl State {
 
     #[inline]
     pub(super) fn expire_requests(&mut self, now: Time) {
-        while self.requests.deadline() <= now
-            && let Some(Reverse(timeout)) = self.requests.timeouts.pop()
-        {
-            if Self::is_open(&self.standings, &timeout)
-                && let open = &mut self.standings[timeout.peer].requests.by_sequence
-                && let Some(request) = open.remove(timeout.sequence)
-            {
-                self.links.count_timeout(timeout.peer);
-                self.fail(timeout.peer, request, errno::ETIMEDOUT);
+        self.start_timeouts();
+        while let Some(run) = self.requests.timeouts.pop_due(now) {
+            for sequence in run.sequences() {
+                let open = &mut self.standings[run.peer].requests;
+                if open.has(&run, sequence)
+                    && let Some(request) = open.by_sequence.remove(sequence)
+                {
+                    self.links.count_timeout(run.peer);
+                    self.fail(run.peer, request, errno::ETIMEDOUT);
+                }
             }
         }
     }

@@ -311,7 +311,7 @@ impl Work for State {
             _ => self
                 .links
                 .deadline()
-                .min(self.requests.deadline())
+                .min(self.requests.timeouts.earliest())
                 .min(self.linger_until.min(self.drain.next_check)),
         }
     }

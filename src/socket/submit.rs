@@ -162,6 +162,7 @@ impl State {
         match choice {
             Choice::Peer(peer) if record.head.kind == Kind::Request => {
                 submit.id = self.push_request(peer, record, submit.user_context)?;
+                return Ok(None);
             }
             Choice::Peer(peer) => self.links.push(peer, &record.head, record.parts)?,
             Choice::Handled => return Ok(None),
