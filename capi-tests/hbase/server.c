@@ -60,6 +60,9 @@ TEST(a_call_that_expires_while_queued_is_dropped_unanswered) {
     expect_exception(client, 3, HBASE "DoNotRetryIOException", "no parameter");
     sleep_ms(30);
     expect_get("patient");
+    zlink_counters_t counters;
+    CHECK_OK(zlink_counters(router, NULL, &counters));
+    CHECK_EQ(counters.dropped[ZLINK_DROP_EXPIRED], 1);
     raw_expect_silence(client);
 }
 
@@ -79,6 +82,23 @@ TEST(a_call_can_be_failed_with_an_exception_and_the_connection_goes_on) {
     exception = (zlink_exception_t){.class_name = "a.B", .host = "rs2", .port = 16020};
     CHECK_OK(zlink_hbase_reply_exception(router, call.source, call.token, &exception));
     raw_expect(client, failure(4, "a.B", NULL, JOIN(text_field(3, "rs2"), number_field(4, 16020))));
+}
+
+TEST(a10_an_errno_goes_out_as_an_exception) {
+    raw_t *client = open_connection();
+    raw_write(client, request(1, "a"));
+    const incoming_t call = expect_get("a");
+    CHECK_OK(zlink_reply_error(router, call.source, call.token, EBUSY, NULL, 0));
+    expect_exception(client, 1, HBASE "CallQueueTooBigException", "busy");
+}
+
+TEST(a07_the_user_that_a_client_claims_to_be_can_be_read) {
+    raw_write(open_connection(), request(1, "a"));
+    const incoming_t call = expect_get("a");
+    char user[8];
+    CHECK_OK(zlink_peer_info(router, call.source, call.token, "user", user,
+                             &(size_t){sizeof user}));
+    CHECK_STR(user, "u");
 }
 
 TEST(a_reply_that_hbase_cannot_carry_is_refused_and_the_token_stays_good) {
@@ -151,9 +171,13 @@ TEST(d01_a_call_past_the_size_limit_is_told_so_while_it_is_still_being_sent) {
     open_router();
     set_int64(router, ZLINK_OPT_MAXMSGSIZE, 1000);
     raw_t *client = raw_client(router, KEY_VALUE_HELLO);
-    raw_offer(client, request_with(7, NO_BYTES, random_bytes(4 << 20, 1), NO_BYTES), PATIENCE_MS);
+    const bytes_t call = request_with(7, NO_BYTES, random_bytes(1 << 20, 1), NO_BYTES);
+    raw_write(client, slice(call, 0, 100));
     expect_exception(client, 7, HBASE "exceptions.RequestTooBigException", "MAXMSGSIZE");
     expect_fatal(client, "MAXMSGSIZE");
+    /* A reset here would stop a client that reads only once it has sent. */
+    for (size_t at = 100; at < call.size; at += 100000)
+        raw_write(client, slice(call, at, at + 100000 < call.size ? at + 100000 : call.size));
     expect_no_record(router);
 }
 
@@ -188,6 +212,8 @@ TEST(blocks_that_hadoop_compressed_arrive_as_plain_cells) {
         {HADOOP "GzipCodec", hex("1f8b080000000000000063606090606060e007624606c622c6b44206086064"
                                  "29030039cdb8741c000000")},
         {HADOOP "DefaultCodec", hex("789c63606090606060e007624606c622c6b44206086064290300143c01ef")},
+        /* This one is a stream from the zstd program. */
+        {HADOOP "ZStandardCodec", JOIN(hex("28b52ffd 0058 e10000"), CELL)},
         {HADOOP "SnappyCodec", JOIN(hex("0000001c 0000001e 1c6c"), CELL)},
         {HADOOP "Lz4Codec", JOIN(hex("0000001c 0000001e f00d"), CELL)},
     };

@@ -21,12 +21,22 @@ use crate::sys::{self, Time};
 const ACK_CHECK_MAX_MS: u16 = 128;
 /// Reads of unwanted input at a time, so that a flood cannot hold up the turn.
 const DISCARD_READS: usize = 64;
+/// How long a peer that has been refused may take to notice, and close.
+const SEND_OFF_MS: i32 = 5000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Linger {
     until: Time,
     step: Step,
     check_ms: u16,
+    /// Only the peer's own close shows that it has read what was sent.
+    awaits_close: bool,
+}
+
+impl Linger {
+    fn until(until: Time) -> Self {
+        Self { until, step: Step::Writing, check_ms: 1, awaits_close: false }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,7 +120,7 @@ impl Links {
                 let lanes = || [Some(application), completion].into_iter().flatten();
                 for id in lanes() {
                     self.notice_disconnect(id, reason);
-                    let linger = Linger { until, step: Step::Writing, check_ms: 1 };
+                    let linger = Linger::until(until);
                     (self.lanes[id].peer, self.lanes[id].phase) = (None, Phase::Closing(linger));
                 }
                 lanes().for_each(|id| self.run_closing(id, Time::now()));
@@ -118,6 +128,18 @@ impl Links {
             _ => self.notice_pipe_end(peer, reason),
         }
         self.end_peer(peer, ending);
+    }
+
+    /// Closes a lane that has failed: at once, unless its peer must get to read why.
+    pub(super) fn send_off(&mut self, id: usize, now: Time) {
+        let lane = &mut self.lanes[id];
+        let has_spoken = matches!(lane.phase, Phase::Greeting | Phase::Ready);
+        if !has_spoken || lane.outbox.is_empty() || !lane.protocol.insists_on_farewell() {
+            return self.drop_lane(id);
+        }
+        let linger = Linger { awaits_close: true, ..Linger::until(now.after_ms(SEND_OFF_MS)) };
+        (lane.peer, lane.phase) = (None, Phase::Closing(linger));
+        self.run_closing(id, now);
     }
 
     /// Ends everything that came from a bind or connect, which is about to be removed.
@@ -149,7 +171,7 @@ impl Links {
         let lanes: Vec<_> = self.lanes.iter().map(|(id, _)| id).collect();
         for id in lanes {
             if let Some(Lane { phase: Phase::Closing(linger), .. }) = self.lanes.get_mut(id) {
-                linger.until = linger.until.min(limit);
+                (linger.until, linger.awaits_close) = (linger.until.min(limit), false);
                 self.run_closing(id, Time::now());
             }
         }
@@ -170,7 +192,7 @@ impl Links {
             alive = lane.write().is_ok();
         }
         let parted = linger.step != Step::Writing && lane.is_flushed();
-        let delivered = parted && lane.is_acknowledged();
+        let delivered = parted && !linger.awaits_close && lane.is_acknowledged();
         if !alive || delivered || now >= linger.until || lane.readable && !lane.discard_input() {
             self.drop_lane(id);
             return sibling.into_iter().for_each(|sibling| self.queue_lane(sibling));
@@ -180,7 +202,7 @@ impl Links {
             _ = lane.stream.socket().shutdown(Shutdown::Write);
         }
         let mut due = linger.until;
-        if lane.is_flushed() {
+        if lane.is_flushed() && !linger.awaits_close {
             due = due.min(now + Duration::from_millis(linger.check_ms.into()));
             linger.check_ms = (linger.check_ms * 2).min(ACK_CHECK_MAX_MS);
         }

@@ -79,7 +79,7 @@ impl Links {
         sibling.and_then(|sibling| self.salvage(sibling, now));
         for id in [Some(id), sibling].into_iter().flatten() {
             self.notice_disconnect(id, failure.reason);
-            self.drop_lane(id);
+            self.send_off(id, now);
         }
         if let Some(peer) = peer {
             self.end_peer(peer, Ending::Lost(exception.map(Box::new)));

@@ -56,6 +56,11 @@ pub trait Protocol: Send {
     /// Writes a farewell for a failure that the link found.
     fn refuse(&mut self, _refusal: Refusal, _outbox: &mut Outbox) {}
 
+    /// Whether a farewell must reach a peer that is still sending, so that no reset may follow it.
+    fn insists_on_farewell(&self) -> bool {
+        false
+    }
+
     /// Whether a protocol that reads when the inbox is full would rather not, until a tick.
     fn holds_back(&self) -> bool {
         false

@@ -142,6 +142,11 @@ impl Protocol for Server {
         }
     }
 
+    /// A client sends calls without waiting, and Java's stops reading once a write has failed.
+    fn insists_on_farewell(&self) -> bool {
+        true
+    }
+
     fn refuse(&mut self, refusal: Refusal, outbox: &mut Outbox) {
         if refusal == Refusal::Timeout {
             say_fatal(error!(ETIMEDOUT, "the HBase connection header came too late"), outbox);
