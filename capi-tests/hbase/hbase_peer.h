@@ -130,10 +130,6 @@ static inline void expect_fatal(raw_t *peer, const char *reason) {
     raw_expect_end(peer);
 }
 
-static inline void set_text(void *socket, zlink_option_t option, const char *text) {
-    CHECK_OK(zlink_set_option(socket, option, text, strlen(text)));
-}
-
 static inline const char *bind_hbase(void *router) {
     CHECK_OK(zlink_bind(router, "hbase://127.0.0.1:*"));
     return last_endpoint(router);
