@@ -11,7 +11,7 @@ examples:
   make bench ARGS='--rows "sweep-*" --chart sizes.svg'
   make bench ARGS='--rows in-flight --peers zlink --seconds 5 --commands'    for a profiler
   cmake --build build/release --target bench-omq         adds omq to later runs
-  cmake --build build --target bench-java                adds SOFABolt to the row in-flight-bolt
+  cmake --build build/release --target bench-java        adds SOFABolt to in-flight-bolt
 """
 
 import argparse

@@ -212,7 +212,7 @@ impl State {
         loop {
             let peer = *self.deliverable.front()?;
             let expires = self.links[peer].inbox().front()?.extras.expires;
-            if expires == Time::ZERO || Time::now() < expires {
+            if expires == Time::ZERO || !expires.has_come() {
                 return Some((peer, self.links[peer].inbox().front()?));
             }
             self.discard(peer, DropCause::Expired);

@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use super::checked;
 
+/// The coarse clock moves with the kernel's tick, of 10 ms at most. This allows for late ticks.
+const COARSE_LAG_MAX: Duration = Duration::from_millis(100);
+
 /// Nanoseconds on the monotonic clock. Unlike `Instant` it is one word, and has a "never".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub u64);
@@ -17,9 +20,20 @@ impl Time {
 
     #[inline]
     pub fn now() -> Self {
+        Self::read(libc::CLOCK_MONOTONIC)
+    }
+
+    /// Whether it is now or earlier. A time that is far off is settled by a much cheaper clock.
+    #[inline]
+    pub fn has_come(self) -> bool {
+        Self::read(libc::CLOCK_MONOTONIC_COARSE) + COARSE_LAG_MAX >= self && Self::now() >= self
+    }
+
+    #[inline]
+    fn read(clock: libc::clockid_t) -> Self {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is a live, writable timespec, and this clock always exists.
-        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+        // SAFETY: `time` is a live, writable timespec, and both clocks always exist.
+        unsafe { libc::clock_gettime(clock, &mut time) };
         Self(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
     }
 

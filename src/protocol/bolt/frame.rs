@@ -1,5 +1,7 @@
 //! The fixed head of a frame, in its four layouts.
 
+use smallvec::SmallVec;
+
 use super::status;
 use crate::error;
 use crate::error::Result;
@@ -22,7 +24,7 @@ const ONEWAY: u8 = 2;
 const HEARTBEAT_COMMAND: u16 = 0;
 const REQUEST_COMMAND: u16 = 1;
 const RESPONSE_COMMAND: u16 = 2;
-const COMMAND_VERSION: u8 = 1;
+const COMMAND_VERSION: u64 = 1;
 
 const SWITCH_CRC: u8 = 0x01;
 const SWITCH_FORBIDDEN: u8 = 0x80;
@@ -30,7 +32,7 @@ const SWITCH_FORBIDDEN: u8 = 0x80;
 /// Hessian 2, which also labels frames that have no content.
 const DEFAULT_CODEC: u8 = 1;
 /// What oneways and heartbeats carry in place of a timeout.
-pub const NO_TIMEOUT: i32 = -1;
+const NO_TIMEOUT: i32 = -1;
 
 /// The discriminants are the values of the version option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +108,12 @@ pub struct Announced {
     pub part_lens: [usize; PARTS],
 }
 
+/// The three lengths as the one word that ends a head.
+#[inline]
+fn pack([class, header, content]: [usize; PARTS]) -> u64 {
+    (class as u64) << 48 | (header as u64) << 32 | content as u64
+}
+
 #[inline]
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     let (first, rest) = bytes.split_first_chunk()?;
@@ -125,25 +133,24 @@ impl Announced {
             [2, other, ..] => return Err(error!(EPROTO, "Bolt 2 has no version {other}")),
             [other, ..] => return Err(error!(EPROTO, "no Bolt frame starts with {other:#04x}")),
         };
-        let Some([kind, high, low, _, id @ .., codec]) = take::<9>(&mut rest) else {
-            return Ok(None);
-        };
+        let Some(word) = take(&mut rest).map(u64::from_be_bytes) else { return Ok(None) };
+        let (kind, command, id) = ((word >> 56) as u8, (word >> 40) as u16, word as u32);
+        let Some([codec]) = take(&mut rest) else { return Ok(None) };
         let switch = if version == Version::V1 { Some([0]) } else { take(&mut rest) };
         let Some([switch]) = switch else { return Ok(None) };
-        let Some(purpose) = Self::purpose(kind, u16::from_be_bytes([high, low]), &mut rest)? else {
+        let Some(purpose) = Self::purpose(kind, command, &mut rest)? else {
             return Ok(None);
         };
-        let Some([c0, c1, h0, h1, content @ ..]) = take::<8>(&mut rest) else { return Ok(None) };
+        let Some(lens) = take(&mut rest).map(u64::from_be_bytes) else { return Ok(None) };
         if switch & SWITCH_FORBIDDEN != 0 {
             return Err(error!(EPROTO, "a Bolt frame has the switch {switch:#04x}"));
         }
-        if (c0 | h0 | content[0]) > i8::MAX as u8 {
+        if lens & !pack(PART_MAX) != 0 {
             return Err(error!(EPROTO, "a Bolt frame has a negative length"));
         }
-        let short = |bytes| usize::from(u16::from_be_bytes(bytes));
-        let part_lens = [short([c0, c1]), short([h0, h1]), u32::from_be_bytes(content) as usize];
+        let part_lens = [(lens >> 48) as usize, (lens >> 32) as u16 as usize, lens as u32 as usize];
         let dialect = Dialect { version, crc_switch: switch & SWITCH_CRC != 0 };
-        let frame = Frame { dialect, purpose, id: u32::from_be_bytes(id), codec };
+        let frame = Frame { dialect, purpose, id, codec };
         Ok(Some(Self { frame, head_len: bytes.len() - rest.len(), part_lens }))
     }
 
@@ -185,7 +192,7 @@ impl Frame {
     }
 
     /// Appends the whole frame, or nothing if a part is too long.
-    #[inline]
+    #[inline(always)]
     pub fn put_checked(self, parts: &[Message; PARTS], outbox: &mut Outbox) -> Result<()> {
         if let Some(at) = (0..PARTS).find(|&at| parts[at].len() > PART_MAX[at]) {
             let (name, max) = (PART_NAMES[at], PART_MAX[at]);
@@ -195,17 +202,28 @@ impl Frame {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(self, parts: &[Message; PARTS], outbox: &mut Outbox) {
-        let (mut head, mut len) = ([0; HEAD_MAX], 0);
-        let mut push = |field: &[u8]| {
-            head[len..][..field.len()].copy_from_slice(field);
-            len += field.len();
-        };
+        let lens = pack([parts[0].len(), parts[1].len(), parts[2].len()]);
+        self.put_head(lens, outbox);
+        parts.iter().filter(|part| !part.is_empty()).for_each(|part| outbox.put_part(part));
+        if self.dialect.has_crc() {
+            let mut head = SmallVec::<[u8; HEAD_MAX]>::new();
+            self.put_head(lens, &mut head);
+            let mut crc = crc32fast::Hasher::new();
+            crc.update(&head);
+            parts.iter().for_each(|part| crc.update(part));
+            outbox.put(&crc.finalize().to_be_bytes());
+        }
+    }
+
+    /// Field by field: copying a head that has only just been assembled stalls the processor.
+    #[inline(always)]
+    fn put_head(self, lens: u64, sink: &mut impl Sink) {
         match self.dialect.version {
-            Version::V1 => push(&[1]),
-            Version::V2_1 => push(&[2, 1]),
-            Version::V2_2 => push(&[2, 2]),
+            Version::V1 => sink.put([1]),
+            Version::V2_1 => sink.put([2, 1]),
+            Version::V2_2 => sink.put([2, 2]),
         }
         let (kind, command) = match self.purpose {
             Purpose::Request { .. } => (REQUEST, REQUEST_COMMAND),
@@ -214,29 +232,36 @@ impl Frame {
             Purpose::Heartbeat => (REQUEST, HEARTBEAT_COMMAND),
             Purpose::HeartbeatAck => (RESPONSE, HEARTBEAT_COMMAND),
         };
-        push(&[kind]);
-        push(&command.to_be_bytes());
-        push(&[COMMAND_VERSION]);
-        push(&self.id.to_be_bytes());
-        push(&[self.codec]);
-        if self.dialect.version != Version::V1 {
-            push(&[self.dialect.crc_switch.into()]);
+        let what = u64::from(kind) << 24 | u64::from(command) << 8 | COMMAND_VERSION;
+        sink.put((what << 32 | u64::from(self.id)).to_be_bytes());
+        match self.dialect.version {
+            Version::V1 => sink.put([self.codec]),
+            _ => sink.put([self.codec, self.dialect.crc_switch.into()]),
         }
         match self.purpose {
-            Purpose::Request { timeout_ms } => push(&timeout_ms.to_be_bytes()),
-            Purpose::Oneway | Purpose::Heartbeat => push(&NO_TIMEOUT.to_be_bytes()),
-            Purpose::Response { status } => push(&status.to_be_bytes()),
-            Purpose::HeartbeatAck => push(&status::SUCCESS.to_be_bytes()),
+            Purpose::Request { timeout_ms } => sink.put(timeout_ms.to_be_bytes()),
+            Purpose::Oneway | Purpose::Heartbeat => sink.put(NO_TIMEOUT.to_be_bytes()),
+            Purpose::Response { status } => sink.put(status.to_be_bytes()),
+            Purpose::HeartbeatAck => sink.put(status::SUCCESS.to_be_bytes()),
         }
-        let [class, header, content] = parts.each_ref().map(|part| part.len() as u64);
-        push(&(class << 48 | header << 32 | content).to_be_bytes());
-        outbox.put(&head[..len]);
-        parts.iter().filter(|part| !part.is_empty()).for_each(|part| outbox.put_part(part));
-        if self.dialect.has_crc() {
-            let mut crc = crc32fast::Hasher::new();
-            crc.update(&head[..len]);
-            parts.iter().for_each(|part| crc.update(part));
-            outbox.put(&crc.finalize().to_be_bytes());
-        }
+        sink.put(lens.to_be_bytes());
+    }
+}
+
+/// Takes fields whose size is known when compiling, so that each is one store.
+trait Sink {
+    fn put<const N: usize>(&mut self, field: [u8; N]);
+}
+
+impl Sink for Outbox {
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, field: [u8; N]) {
+        Outbox::put(self, &field);
+    }
+}
+
+impl Sink for SmallVec<[u8; HEAD_MAX]> {
+    fn put<const N: usize>(&mut self, field: [u8; N]) {
+        self.extend_from_slice(&field);
     }
 }

@@ -83,14 +83,20 @@ impl Bolt {
 
     #[inline]
     fn read(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<()> {
-        while let Some(frame) = self.reader.next(input, io)? {
+        loop {
+            // A loop of its own, so that a frame's head stays in registers.
+            while self.reader.is_between_frames()
+                && let Some(frame) = self.reader.next_whole(input, io)?
+            {
+                self.accept(frame, io)?;
+            }
+            let Some(frame) = self.reader.next_in_pieces(input, io)? else { return Ok(()) };
             self.accept(frame, io)?;
         }
-        Ok(())
     }
 
     /// Makes a record of the parts that have been read, or discards them.
-    #[inline]
+    #[inline(always)]
     fn accept(&mut self, frame: Frame, io: &mut Io<'_>) -> Result<()> {
         let Frame { dialect, purpose, id, codec } = frame;
         let mut extras = Extras { codec, ..Extras::default() };
@@ -113,7 +119,10 @@ impl Bolt {
                     self.overflow = Overflow::hold_back(io);
                 }
             }
-            _ => return self.handle_alone(frame, io),
+            _ => {
+                queue_for(&frame, io).rollback();
+                return self.handle_alone(purpose, dialect.version, id, io);
+            }
         }
         if self.follows_peer {
             self.dialect = dialect;
@@ -123,9 +132,14 @@ impl Bolt {
 
     /// Deals with a frame that the program will not see.
     #[inline(never)]
-    fn handle_alone(&mut self, frame: Frame, io: &mut Io<'_>) -> Result<()> {
-        queue_for(&frame, io).rollback();
-        let answer = match frame.purpose {
+    fn handle_alone(
+        &mut self,
+        purpose: Purpose,
+        version: Version,
+        id: u32,
+        io: &mut Io<'_>,
+    ) -> Result<()> {
+        let answer = match purpose {
             Purpose::Heartbeat => Purpose::HeartbeatAck,
             Purpose::Request { .. } if self.takes_requests => {
                 io.turned_away += 1;
@@ -139,7 +153,7 @@ impl Bolt {
             Purpose::Response { .. } | Purpose::HeartbeatAck => return Ok(()),
         };
         let before = io.outbox.len();
-        Frame::put_bare(frame.dialect.version, answer, frame.id, io.outbox);
+        Frame::put_bare(version, answer, id, io.outbox);
         self.unread_answers = self.unread_answers.min(before) + (io.outbox.len() - before);
         if self.unread_answers > UNREAD_ANSWERS_MAX {
             return Err(error!(EPROTO, "the peer keeps asking but does not read the answers"));

@@ -51,32 +51,28 @@ impl Reader {
         (self.part.missing() > 0).then_some(&mut self.part)
     }
 
-    /// The next whole, sound frame. Its parts are the open record of [`queue_for`] it.
-    #[inline]
-    pub fn next(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Frame>> {
-        if self.is_between_frames()
-            && let Some(announced) = Announced::parse(input)?
-        {
-            let Announced { frame, head_len, part_lens: [class_len, header_len, _] } = announced;
-            let len = head_len + self.checked_len(&announced)?;
-            let crc_len = if frame.dialect.has_crc() { CRC_LEN } else { 0 };
-            if let Some(whole) = input.split_off(..len + crc_len) {
-                if crc_len > 0 {
-                    check_crc(crc32fast::hash(&whole[..len]), &whole[len..])?;
-                }
-                let (class, rest) = whole[head_len..len].split_at(class_len);
-                let (header, content) = rest.split_at(header_len);
-                let queue = queue_for(&frame, io);
-                queue.push_copy(class)?;
-                queue.push_copy(header)?;
-                queue.push_copy(content)?;
-                return Ok(Some(frame));
-            }
+    /// The next sound frame, if it lies whole in `input`. Its parts become the open record of
+    /// [`queue_for`] it.
+    #[inline(always)]
+    pub fn next_whole(&self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Frame>> {
+        let Some(announced) = Announced::parse(input)? else { return Ok(None) };
+        let Announced { frame, head_len, part_lens: [class_len, header_len, _] } = announced;
+        let len = head_len + self.checked_len(&announced)?;
+        let crc_len = if frame.dialect.has_crc() { CRC_LEN } else { 0 };
+        let Some(whole) = input.split_off(..len + crc_len) else { return Ok(None) };
+        if crc_len > 0 {
+            check_crc(crc32fast::hash(&whole[..len]), &whole[len..])?;
         }
-        self.next_in_pieces(input, io)
+        let (class, rest) = whole[head_len..len].split_at(class_len);
+        let (header, content) = rest.split_at(header_len);
+        let queue = queue_for(&frame, io);
+        queue.push_copy(class)?;
+        queue.push_copy(header)?;
+        queue.push_copy(content)?;
+        Ok(Some(frame))
     }
 
-    #[inline]
+    #[inline(always)]
     fn checked_len(&self, announced: &Announced) -> Result<usize> {
         let (len, limit) = (announced.payload_len(), self.limit);
         if len > limit {
@@ -86,8 +82,9 @@ impl Reader {
         Ok(len)
     }
 
+    /// As [`Self::next_whole`], for a frame that reads have cut.
     #[inline(never)]
-    fn next_in_pieces(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Frame>> {
+    pub fn next_in_pieces(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Frame>> {
         while self.unfinished.is_none() && !input.is_empty() {
             self.fixed.top_up(self.fixed.held().len() + 1, input);
             if let Some(announced) = Announced::parse(self.fixed.held())? {
