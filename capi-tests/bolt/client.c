@@ -168,6 +168,7 @@ TEST(heartbeats_go_on_while_answered_and_three_misses_end_the_connection) {
     for (int i = 0; i < 3; i++) expect_call(peer, heartbeat_frame(0));
     raw_expect_end(peer);
     await_event(dealer, ZLINK_EVENT_DISCONNECTED);
+    CHECK_CONTAINS(totals_of(dealer).last_failure, "3 heartbeats unanswered");
 }
 
 TEST(the_options_start_at_javas_defaults) {

@@ -82,6 +82,7 @@ TEST(a_request_that_expires_unread_is_dropped_without_an_answer) {
     raw_expect_silence(link.peer);
     send_reply(link.socket, expect_record(link.socket, HI), HI);
     expect_bolt(link.peer, answer_to(request_frame(2), 0, HI));
+    CHECK_EQ(totals_of(link.socket).dropped[ZLINK_DROP_EXPIRED], 1);
 }
 
 TEST(a_request_taken_in_time_is_answered_however_late) {
@@ -127,6 +128,7 @@ TEST(a_full_server_answers_busy_passes_heartbeats_and_recovers) {
         expect_bolt(link.peer, answer_to(request_frame(id), 0x04, BARE));
     }
     pass_heartbeat(link.peer);
+    CHECK_EQ(totals_of(router).dropped[ZLINK_DROP_BUSY], 48);
     for (uint32_t id = 1; id < 3; id++) {
         send_reply(router, receive(router), HI);
         expect_bolt(link.peer, answer_to(request_frame(id), 0, HI));
@@ -148,15 +150,11 @@ TEST(oneways_that_the_program_never_takes_do_not_stop_heartbeats) {
     set_int64(router, ZLINK_OPT_RCVHWM, 100);
     const bolt_link_t link = serve_bolt(router);
     write_bolt(link.peer, oneway_frame(HI));
-    for (int i = 0; i < 3; i++) {
-        pass_heartbeat(link.peer);
-        write_bolt(link.peer, oneway_frame(i ? BARE : HI));
-    }
+    WAIT_UNTIL(totals_of(router).waiting == 1);
+    write_bolt(link.peer, oneway_frame(BARE));
     pass_heartbeat(link.peer);
+    CHECK_EQ(totals_of(router).dropped[ZLINK_DROP_BUSY], 1);
     expect_record(router, HI);
-    incoming_t next;
-    while (try_receive(router, ZLINK_RECV_FLAGS_DONTWAIT, &next) == ZLINK_RECV_OK)
-        CHECK_RECORD(next.record, HI);
     write_bolt(link.peer, oneway_frame(PARTS("", "", "after")));
     expect_record(router, PARTS("", "", "after"));
 }
@@ -201,6 +199,22 @@ TEST(a06_one_router_serves_zmp_and_bolt_at_once) {
     expect_outcome(dealer, id, ZLINK_REQUEST_NOT_FOUND, NO_PARTS);
 }
 
+TEST(a06_bolts_carries_a_call_inside_tls) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER), *dealer = test_socket(ZLINK_SOCKET_DEALER);
+    transport_named("tls")->configure(router, ROLE_BINDER);
+    transport_named("tls")->configure(dealer, ROLE_CONNECTOR);
+    CHECK_OK(zlink_bind(router, "bolts://127.0.0.1:*"));
+    CHECK_OK(zlink_connect(dealer, last_endpoint(router)));
+    const zlink_completion_id_t id = send_request(dealer, NULL, HI);
+    send_reply(router, expect_record(router, HI), BARE);
+    expect_reply(dealer, id, BARE);
+
+    raw_t *plain = raw_dial(last_endpoint(router));
+    write_bolt(plain, request_frame(1));
+    raw_read_to_end(plain);
+    expect_no_record(router);
+}
+
 TEST(an_idle_connection_is_closed_and_was_sent_no_heartbeat) {
     void *router = test_socket(ZLINK_SOCKET_ROUTER);
     set_int(router, ZLINK_OPT_BOLT_HEARTBEAT_IVL, 1);
@@ -211,23 +225,24 @@ TEST(an_idle_connection_is_closed_and_was_sent_no_heartbeat) {
 }
 
 TEST(p06_a_bad_frame_ends_only_its_connection_and_delivers_nothing) {
-    const char *frames[] = {
-        "'GET / HTTP/1.1'",
-        "0203",
-        "01 03 0001 01 00000001 01 00000000 0000 0000 00000000",
-        "01 01 0007 01 00000001 01 00000000 0000 0000 00000000",
-        "01 01 0001 01 00000001 01 00000000 0000 8000 00000000",
-        "01 01 0001 01 00000001 01 00000000 0000 0000 ffffffff",
-        "01 01 0001 01 00000001 01 00000000 0000 0000 7fffffff",
-        "0202 01 0001 01 00000001 01 01 00000000 0000 0000 00000001 'x' 00000000",
+    const char *rows[][2] = {
+        {"'GET / HTTP/1.1'", "starts with 0x47"},
+        {"0203", "no version 3"},
+        {"01 03 0001 01 00000001 01 00000000 0000 0000 00000000", "no frame type 3"},
+        {"01 01 0007 01 00000001 01 00000000 0000 0000 00000000", "no command 7"},
+        {"01 01 0001 01 00000001 01 00000000 0000 8000 00000000", "negative length"},
+        {"01 01 0001 01 00000001 01 00000000 0000 0000 ffffffff", "negative length"},
+        {"01 01 0001 01 00000001 01 00000000 0000 0000 7fffffff", "ZLINK_OPT_MAXMSGSIZE"},
+        {"0202 01 0001 01 00000001 01 01 00000000 0000 0000 00000001 'x' 00000000", "wrong CRC"},
     };
     const bolt_link_t link = bolt_server();
-    for (size_t i = 0; i < COUNT_OF(frames); i++) {
-        note("%s", frames[i]);
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        note("%s", rows[i][0]);
         raw_t *peer = raw_dial(link.peer->endpoint);
-        raw_write(peer, hex(frames[i]));
+        raw_write(peer, hex(rows[i][0]));
         raw_expect_end(peer);
         await_event(link.socket, ZLINK_EVENT_DISCONNECTED);
+        CHECK_CONTAINS(totals_of(link.socket).last_failure, rows[i][1]);
     }
     expect_no_record(link.socket);
     pass_heartbeat(link.peer);

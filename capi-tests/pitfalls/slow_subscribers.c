@@ -112,9 +112,7 @@ TEST_EACH_TRANSPORT(p03_a_stalled_subscriber_holds_up_the_other_once_and_costs_i
         link = open_narrow_link(pairing_named("pub-sub"), transport, MIB);
     } while (
         !reaches_in_full(link, second_subscriber(link, transport), count, 10 * MIB / count, 1));
-    zlink_counters_t counters;
-    CHECK_OK(zlink_counters(link.sender, NULL, &counters));
-    const int dropped = (int)counters.dropped[ZLINK_DROP_SUBSCRIBER_FULL];
+    const int dropped = (int)totals_of(link.sender).dropped[ZLINK_DROP_SUBSCRIBER_FULL];
     CHECK_OK(zlink_close(link.sender));
     CHECK_GT(dropped, 0);
     CHECK_EQ(count_until_hang_up(link.receiver) + dropped, count);

@@ -117,6 +117,12 @@ const zlink_routing_id_t *rid_of(void *socket) {
     return id;
 }
 
+zlink_counters_t totals_of(void *socket) {
+    zlink_counters_t counters;
+    CHECK_OK(zlink_counters(socket, NULL, &counters));
+    return counters;
+}
+
 int topics_count(void *publisher) {
     int count;
     CHECK_OK(zlink_get_pub_option(publisher, ZLINK_PUB_OPT_TOPICS_COUNT, &count,

@@ -33,6 +33,8 @@ void set_paused(void *socket, bool paused);
 zlink_socket_type_t type_of(void *socket);
 const char *last_endpoint(void *socket);
 const zlink_routing_id_t *rid_of(void *socket);
+/* The counters of the whole socket. */
+zlink_counters_t totals_of(void *socket);
 /* How many distinct filters a publisher's peers hold. */
 int topics_count(void *publisher);
 

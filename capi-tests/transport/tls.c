@@ -43,8 +43,7 @@ static void expect_traffic(ends_t ends, const transport_t *transport) {
 static void expect_reason(void *socket, uint64_t event, const char *reason) {
     const zlink_monitor_event_t failure = await_event(socket, event);
     CHECK_CONTAINS(failure.remote_addr, "://127.0.0.1:");
-    zlink_counters_t counters;
-    CHECK_OK(zlink_counters(socket, NULL, &counters));
+    const zlink_counters_t counters = totals_of(socket);
     CHECK_CONTAINS(counters.last_failure, reason);
     CHECK_CONTAINS(counters.last_failure, failure.remote_addr);
     if (event == ZLINK_EVENT_HANDSHAKE_FAILED_AUTH)
