@@ -119,6 +119,19 @@ TEST_EACH_RAW(packet_over_the_limit_closes_that_connection_alone) {
     expect_packet(stream, BYTES("12345"), BYTES("67890"));
 }
 
+TEST(a_packet_meets_the_limit_in_force_when_its_lengths_arrive) {
+    void *stream = stream_socket(ZLINK_STREAM_RECV_MODE_PACKET);
+    const char *endpoint = bind_any(stream, TCP);
+    raw_t *earlier = raw_dial(endpoint);
+    raw_write(earlier, packet(BYTES("12345"), BYTES("6")));
+    expect_packet(stream, BYTES("12345"), BYTES("6"));
+    set_int64(stream, ZLINK_OPT_MAXMSGSIZE, 5);
+    FOR_EACH(raw_t *, client, earlier, raw_dial(endpoint)) {
+        raw_write(client, lengths(5, 1));
+        expect_dropped(stream, client);
+    }
+}
+
 TEST_EACH_RAW(eof_inside_a_packet_delivers_nothing_of_it) {
     void *stream = stream_socket(ZLINK_STREAM_RECV_MODE_PACKET);
     const char *endpoint = bind_any(stream, transport);

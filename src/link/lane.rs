@@ -168,6 +168,7 @@ impl Links {
             queued: false,
             gathering: false,
         });
+        self.lanes[id].protocol.reconfigure(&self.options);
         self.deadlines.set(Unit::Lane(id), now.after_limit_ms(limit));
         Ok(id)
     }

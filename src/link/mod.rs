@@ -182,6 +182,9 @@ impl Links {
         if limits::manual(&before) != limits::manual(&self.options) {
             self.apply_limits();
         }
+        if before.maxmsgsize != self.options.maxmsgsize {
+            self.lanes.iter_mut().for_each(|(_, lane)| lane.protocol.reconfigure(&self.options));
+        }
         if before.weight != self.options.weight {
             self.announce_stance();
         }

@@ -23,7 +23,7 @@ pub use zmp::Zmp;
 
 use crate::error::{Error, Result};
 use crate::message::{Exception, Filling, Head, Message, RecordQueue, RoutingId};
-use crate::options::SocketType;
+use crate::options::{Options, SocketType};
 use crate::sys::Time;
 
 /// One end of one connection.
@@ -49,6 +49,9 @@ pub trait Protocol: Send {
 
     /// Appends a control, if this protocol can express it.
     fn control(&mut self, _control: Control, _outbox: &mut Outbox) {}
+
+    /// The socket's options have changed. Most protocols keep those that they were made with.
+    fn reconfigure(&mut self, _options: &Options) {}
 
     /// The request with this sequence will get no reply.
     fn abandon(&mut self, _sequence: u64) {}

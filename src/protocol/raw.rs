@@ -120,6 +120,12 @@ impl Protocol for Raw {
         }
     }
 
+    fn reconfigure(&mut self, options: &Options) {
+        if let Some(packets) = &mut self.packets {
+            packets.limit = record_limit(options);
+        }
+    }
+
     fn encode(&mut self, _head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
         parts.iter().for_each(|part| outbox.put_part(part));
         Ok(())

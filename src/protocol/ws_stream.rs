@@ -138,6 +138,10 @@ impl Protocol for WsStream {
         }
     }
 
+    fn reconfigure(&mut self, options: &Options) {
+        self.raw.reconfigure(options);
+    }
+
     fn encode(&mut self, _head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
         let (text, payload) = Self::outgoing(parts)?;
         let len = payload.len() as u64;
