@@ -339,7 +339,7 @@ mod tests {
             found.sort_unstable();
             assert_eq!((filters.is_match(&text), &found), (!wanted.is_empty(), &wanted));
             let held = model.iter().filter(|it| it.1 == holder).map(|it| it.0.len() + 64);
-            assert_eq!(filters.held_bytes(holder), held.sum());
+            assert_eq!(filters.held_bytes(holder), held.sum::<usize>());
             let mut distinct: Vec<_> = model.iter().map(|(prefix, _)| prefix).collect();
             distinct.dedup();
             assert_eq!(filters.len(), distinct.len());

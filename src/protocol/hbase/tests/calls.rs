@@ -101,7 +101,7 @@ fn a_ping_is_skipped_and_not_answered() {
             let mut server = server();
             server.feed_all(pieces).unwrap();
             assert_eq!(server.received(), [record(Kind::Request, 7, 0, &["'M'", ""])]);
-            assert_eq!(server.sent(), []);
+            assert_eq!(server.sent(), b"");
         },
     );
 }
@@ -150,9 +150,9 @@ fn the_registry_preamble_answers_every_waiting_call_with_the_cluster_id() {
     options.hbase_service = "ConnectionRegistryService".into();
     let mut client = End::new(Client::new(&options));
     let call = |sequence| record(Kind::Request, sequence, 0, &["'GetConnectionRegistry'", ""]);
-    assert_eq!(client.sent(), []);
+    assert_eq!(client.sent(), b"");
     assert_eq!(client.encode(&call(4)).unwrap(), b"Regist");
-    assert_eq!(client.encode(&call(5)).unwrap(), []);
+    assert_eq!(client.encode(&call(5)).unwrap(), b"");
 
     let mut server = server_with(|options| options.hbase_cluster_id = "c1".into());
     server.feed(b"Regist").unwrap_err();
