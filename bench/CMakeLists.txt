@@ -5,7 +5,7 @@ set(BENCH_SOURCES
     adapters/optional.c
     harness/config.c harness/main.c harness/meeting.c harness/meter.c
     workloads/cells.c workloads/fan_out.c workloads/one_way.c workloads/requests.c
-    workloads/stream.c)
+    workloads/services.c workloads/stream.c)
 find_package(Threads REQUIRED)
 
 function(add_bench_program name adapter)

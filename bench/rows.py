@@ -179,6 +179,19 @@ def patterns() -> Iterator[Row]:
         yield replace(row, others=WITH_LIMIT)
 
 
+def services() -> Iterator[Row]:
+    """libzmq has a socket for each calling thread, and zmq_proxy over inproc for a pool."""
+    busy, four = {"window": 128}, {"threads": 4}
+    call = Row("call", "zlink_call, {size}", "calls", {}, times(8))
+    yield call
+    yield varied(call, "threads", "4 threads", four, Target(2))
+    pool = Row("pool", "4 receiving threads, {size}", "pool", four, times(2))
+    broker = Row("broker", "broker and a worker, {size}", "broker", {}, times(2))
+    for row in (pool, broker):
+        yield row
+        yield varied(row, "in-flight", "128 in flight", busy, Target(2))
+
+
 def hard_conditions() -> Iterator[Row]:
     for name, title in (("one-core", "on one core"), ("busy", "every core busy")):
         yield replace(varied(ROUND_TRIP, name, title, {name: 1}, *times(2, 2.5)), others=WITH_LIMIT)
@@ -259,6 +272,7 @@ ROWS = (
     *main_rows(),
     *near_sizes(),
     *patterns(),
+    *services(),
     *hard_conditions(),
     *delays(),
     *layered_transports(),

@@ -17,6 +17,7 @@ enum role {
     SENDER,        /* sends one-way messages, from config.threads threads at once */
     CLIENT,        /* sends requests and receives their replies */
     SUBSCRIBER,    /* receives what matches its filters */
+    WORKER,        /* a SERVER that dials a broker */
 };
 
 static inline bool listens(enum role role) { return role < SENDER; }
@@ -49,6 +50,19 @@ void sock_never_time_out(struct sock *sock);
 int sock_fd(struct sock *sock);
 
 void sock_subscribe(struct sock *sock, const char *filter);
+
+/* Whether several threads may be in sock_call(), or in sock_serve(), on one socket. */
+bool socks_are_shared(void);
+
+/* Sends a request, and waits for its reply. */
+struct payload sock_call(struct sock *sock, struct payload request);
+
+/* Answers requests for ever. */
+void sock_serve(struct sock *sock);
+
+/* Starts a thread that relays between clients and workers, and returns where workers dial. Unless
+ * that is inproc it has a context of its own, as it would in a process of its own. */
+const char *broker_start(const char *frontend, const char *backend);
 
 /* The process has one poller, for config.clients sockets numbered from 0. */
 void poller_add(struct sock *sock, int number);

@@ -43,6 +43,7 @@ void adapter_start(void) {
 
 static zlink_socket_type_t socket_type(enum role role) {
     switch (role) {
+    case WORKER:
     case SERVER: return ZLINK_SOCKET_ROUTER;
     case CLIENT: return config.routed ? ZLINK_SOCKET_ROUTER : ZLINK_SOCKET_DEALER;
     case PUBLISHER: return ZLINK_SOCKET_PUB;
@@ -84,8 +85,7 @@ struct sock *sock_open(enum role role, const char *endpoint) {
     return sock;
 }
 
-static zlink_submit_result_t submit(struct sock *sock, struct payload payload) {
-    zlink_msg_t parts[MAX_LEADING + MAX_PARTS];
+static inline size_t write_parts(zlink_msg_t *parts, struct payload payload) {
     size_t count = envelope.in_request + config.parts;
     for (size_t i = 0; i < envelope.in_request; i++) {
         const char *text = envelope.leading[i];
@@ -95,6 +95,12 @@ static zlink_submit_result_t submit(struct sock *sock, struct payload payload) {
         CHECK(zlink_msg_init_size(&parts[i], payload.size));
         payload_write(zlink_msg_data(&parts[i]), payload);
     }
+    return count;
+}
+
+static zlink_submit_result_t submit(struct sock *sock, struct payload payload) {
+    zlink_msg_t parts[MAX_LEADING + MAX_PARTS];
+    const size_t count = write_parts(parts, payload);
     const zlink_send_flags_t flags = ZLINK_SEND_FLAGS_NONE;
     switch (sock->role) {
     case CLIENT:
@@ -205,6 +211,45 @@ int sock_fd(struct sock *sock) {
 
 void sock_subscribe(struct sock *sock, const char *filter) {
     CHECK(zlink_set_subscription(sock->handle, filter));
+}
+
+bool socks_are_shared(void) { return true; }
+
+struct payload sock_call(struct sock *sock, struct payload payload) {
+    static _Thread_local zlink_record_t reply;
+    zlink_msg_t parts[MAX_LEADING + MAX_PARTS];
+    const size_t count = write_parts(parts, payload);
+    CHECK(zlink_call(sock->handle, sock->target, parts, count, 0, &reply, NULL));
+    read_parts(reply.parts + envelope.in_reply, reply.part_count - envelope.in_reply, &payload);
+    return payload;
+}
+
+void sock_serve(struct sock *sock) {
+    const size_t unechoed = envelope.in_request - envelope.in_reply;
+    struct payload payload;
+    for (zlink_record_t job = {0};;) {
+        CHECK(zlink_record_recv(sock->handle, &job, ZLINK_RECV_FLAGS_NONE));
+        read_parts(job.parts + envelope.in_request, job.part_count - envelope.in_request, &payload);
+        CHECK(zlink_reply(sock->handle, &job.source, job.token, job.parts + unechoed,
+                          job.part_count - unechoed));
+    }
+}
+
+static void *run_proxy(void *argument) {
+    void **ends = argument;
+    CHECK(zlink_proxy(ends[0], ends[1], NULL));
+    return NULL;
+}
+
+const char *broker_start(const char *frontend, const char *backend) {
+    static void *ends[2];
+    static char endpoint[sizeof address.endpoint];
+    void *home = strstr(backend, "inproc") ? context : zlink_ctx_new();
+    CHECK(zlink_bind(ends[0] = zlink_socket(home, ZLINK_SOCKET_ROUTER), frontend));
+    CHECK(zlink_bind(ends[1] = zlink_socket(home, ZLINK_SOCKET_DEALER), backend));
+    CHECK(zlink_get_option(ends[1], ZLINK_OPT_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint}));
+    start_thread(run_proxy, ends);
+    return endpoint;
 }
 
 void poller_add(struct sock *sock, int number) {

@@ -61,13 +61,14 @@ struct sock *sock_open(enum role role, const char *endpoint) {
         [RECEIVER] = ZMQ_PULL,        [SENDER] = ZMQ_PUSH,
         [SERVER] = ZMQ_ROUTER,        [CLIENT] = config.routed ? ZMQ_ROUTER : ZMQ_DEALER,
         [PUBLISHER] = ZMQ_PUB,        [SUBSCRIBER] = ZMQ_SUB,
-        [STREAM_SERVER] = ZMQ_STREAM,
+        [STREAM_SERVER] = ZMQ_STREAM, [WORKER] = ZMQ_DEALER,
     };
     struct sock *sock = allocate(1, sizeof *sock);
     *sock = (struct sock){zmq_socket(context, types[role]), role, PTHREAD_MUTEX_INITIALIZER, false};
     if (!sock->handle) fail("zmq_socket: %s", zmq_strerror(errno));
     configure(sock->handle, role);
     CHECK((listens(role) ? zmq_bind : zmq_connect)(sock->handle, endpoint));
+    if (role == WORKER) sock->role = SERVER;
     return sock;
 }
 
@@ -129,6 +130,23 @@ int sock_fd(struct sock *sock) { return get(sock->handle, ZMQ_FD); }
 
 void sock_subscribe(struct sock *sock, const char *filter) {
     CHECK(zmq_setsockopt(sock->handle, ZMQ_SUBSCRIBE, filter, strlen(filter)));
+}
+
+static void *run_proxy(void *argument) {
+    void **ends = argument;
+    CHECK(zmq_proxy(ends[0], ends[1], NULL));
+    return NULL;
+}
+
+const char *broker_start(const char *frontend, const char *backend) {
+    static void *ends[2];
+    static char endpoint[sizeof address.endpoint];
+    void *home = strstr(backend, "inproc") ? context : zmq_ctx_new();
+    CHECK(zmq_bind(ends[0] = zmq_socket(home, ZMQ_ROUTER), frontend));
+    CHECK(zmq_bind(ends[1] = zmq_socket(home, ZMQ_DEALER), backend));
+    CHECK(zmq_getsockopt(ends[1], ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint}));
+    start_thread(run_proxy, ends);
+    return endpoint;
 }
 
 /* An epoll of ZMQ_FD, whose cost follows the ready sockets; that of zmq_poll follows them all.

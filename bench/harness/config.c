@@ -41,7 +41,7 @@ static const struct setting {
     {"window", NULL, &config.window, 1, LARGE, "requests in flight"},
     {"clients", NULL, &config.clients, 1, LARGE, "clients or subscribers in each client process"},
     {"processes", NULL, &config.processes, 1, MAX_THREADS, "client processes"},
-    {"threads", NULL, &config.threads, 1, MAX_THREADS, "threads sending on one socket"},
+    {"threads", NULL, &config.threads, 1, MAX_THREADS, "threads that send, call or answer"},
     {"filters", NULL, &config.filters, 1, 1000000, "distinct filters over all subscribers"},
     {"routed", NULL, &config.routed, 0, 1, "1: the client is a ROUTER too"},
     {"own-loop", NULL, &config.own_loop, 0, 1, "1: wait in the program's own epoll"},
@@ -106,6 +106,12 @@ void unsupported(const char *what) {
 long must(long result, const char *call) {
     if (result < 0) fail("%s: %s", call, strerror(errno));
     return result;
+}
+
+pthread_t start_thread(void *(*body)(void *), void *argument) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, body, argument)) fail("no thread");
+    return thread;
 }
 
 void *allocate(unsigned count, size_t size) {

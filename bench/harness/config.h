@@ -2,6 +2,7 @@
 #ifndef BENCH_CONFIG_H
 #define BENCH_CONFIG_H
 
+#include <pthread.h>
 #include <stddef.h>
 
 #define MAX_PARTS 16
@@ -26,6 +27,8 @@ _Noreturn void unsupported(const char *what);
 
 /* Passes on the result of a system call, or fails with its errno if it is negative. */
 long must(long result, const char *call);
+
+pthread_t start_thread(void *(*body)(void *), void *argument);
 
 /* Zeroed memory that lasts until the process ends. */
 void *allocate(unsigned count, size_t size);

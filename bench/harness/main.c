@@ -17,6 +17,8 @@ static const struct workload {
     {"accept", accept_server, accept_client},       {"idle", idle_server, idle_client},
     {"one-way", one_way_server, one_way_client},    {"delay", delay_server, delay_client},
     {"fan-out", fan_out_server, fan_out_client},    {"stream", stream_server, stream_client},
+    {"calls", requests_server, calls_client},       {"pool", pool_server, service_client},
+    {"broker", broker_server, service_client},
     {"cells", cells_server, cells_client},
 };
 
@@ -86,8 +88,7 @@ int main(int argc, char **argv) {
     allow_many_descriptors();
     arrange_cores(is_server);
     adapter_start();
-    pthread_t client;
-    if (both && pthread_create(&client, NULL, run_client_thread, NULL)) fail("no thread");
+    if (both) start_thread(run_client_thread, NULL);
     run_side(is_server);
     /* Sockets stay open: closing thousands takes longer than the run, and is not measured. */
     _exit(EXIT_SUCCESS);

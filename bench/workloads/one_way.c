@@ -67,8 +67,7 @@ void one_way_client(void) {
     pthread_t threads[MAX_THREADS];
     for (long i = 0; i < config.threads; i++) {
         senders[i] = (struct sender){sock, (uint64_t)i << THREAD_SHIFT};
-        if (i > 0 && pthread_create(&threads[i], NULL, send_until_time_is_up, &senders[i]))
-            fail("no thread");
+        if (i > 0) threads[i] = start_thread(send_until_time_is_up, &senders[i]);
     }
     send_until_time_is_up(&senders[0]);
     for (long i = 1; i < config.threads; i++) pthread_join(threads[i], NULL);

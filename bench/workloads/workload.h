@@ -14,6 +14,7 @@ void one_way_server(void), one_way_client(void);
 void delay_server(void), delay_client(void);
 void fan_out_server(void), fan_out_client(void);
 void stream_server(void), stream_client(void);
+void calls_client(void), pool_server(void), broker_server(void), service_client(void);
 void cells_server(void), cells_client(void);
 
 /* Sent before the clock starts, so that dialling and handshakes are over by then. */
