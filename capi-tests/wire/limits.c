@@ -204,10 +204,13 @@ TEST(d01_inproc_is_exempt_from_the_default_limit) {
     CHECK_OK(zlink_msg_close(&part));
 }
 
-TEST_EACH_TRANSPORT(d02_record_may_have_65536_parts_and_no_more) {
-    const link_t link = open_link(pairing_named("dealer-router"), transport);
-    CHECK_TOO_LARGE(try_link_send(link, repeated_part(NO_BYTES, MAX_PARTS + 1), WAIT));
-    expect_delivery(link, repeated_part(NO_BYTES, MAX_PARTS));
+/* Parts are counted above the byte stream, so one network transport stands for all. */
+TEST(d02_record_may_have_65536_parts_and_no_more) {
+    FOR_EACH(const transport_t *, transport, TCP, INPROC) {
+        const link_t link = open_link(pairing_named("dealer-router"), transport);
+        CHECK_TOO_LARGE(try_link_send(link, repeated_part(NO_BYTES, MAX_PARTS + 1), WAIT));
+        expect_delivery(link, repeated_part(NO_BYTES, MAX_PARTS));
+    }
 }
 
 TEST_EACH_RAW(d02_receiving_more_parts_ends_the_connection_with_a_reason) {
