@@ -28,7 +28,8 @@ pub struct Zmp {
     header: Gather<EXTENDED_LEN>,
     /// The frame whose payload is arriving in `payload`.
     unfinished: Option<Base>,
-    payload: Filling,
+    /// Made when a read first cuts a payload, which on many connections none ever does.
+    payload: Option<Box<Filling>>,
 }
 
 enum Phase {
@@ -80,7 +81,7 @@ impl Zmp {
             records: Records::new(options),
             header: Gather::default(),
             unfinished: None,
-            payload: Filling::default(),
+            payload: None,
         }
     }
 
@@ -100,9 +101,9 @@ impl Zmp {
 
     #[inline]
     fn read(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Event>, Violation> {
-        if let Some(base) = self.unfinished {
-            self.payload.feed(input)?;
-            let Some(payload) = self.payload.take() else { return Ok(None) };
+        if let (Some(base), Some(payload)) = (self.unfinished, &mut self.payload) {
+            payload.feed(input)?;
+            let Some(payload) = payload.take() else { return Ok(None) };
             self.unfinished = None;
             if base.flags() != flag::CONTROL {
                 self.records.add(base, payload, io);
@@ -122,8 +123,9 @@ impl Zmp {
             }
             let Some(payload) = input.split_off(..base.size()) else {
                 self.unfinished = Some(base);
-                self.payload.expect(base.size());
-                self.payload.feed(input)?;
+                let payload = self.payload.get_or_insert_default();
+                payload.expect(base.size());
+                payload.feed(input)?;
                 break;
             };
             if !is_control {
@@ -212,7 +214,7 @@ impl Zmp {
         let reported = matches!(violation.0.farewell, Farewell::Echo(_));
         let step = if reported { Step::Other } else { self.step() };
         self.records.rollback(io);
-        self.payload.expect(0);
+        self.payload = None;
         self.bid_farewell(&violation, io.outbox);
         Fault::at(step, violation.0.error)
     }
@@ -232,7 +234,7 @@ impl Protocol for Zmp {
     }
 
     fn filling(&mut self) -> Option<&mut Filling> {
-        (self.payload.missing() > 0).then_some(&mut self.payload)
+        self.payload.as_deref_mut().filter(|payload| payload.missing() > 0)
     }
 
     fn finish(&mut self, io: &mut Io<'_>) -> Result<(), Fault> {
