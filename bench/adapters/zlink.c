@@ -26,6 +26,7 @@ static const struct envelope {
     {"hbase", {"Get"}, 1, 0},
 };
 static struct envelope envelope;
+static size_t leading_sizes[MAX_LEADING];
 
 static void check(int result, const char *call) {
     if (result != 0) fail("%s gave %d: %s", call, result, zlink_last_error());
@@ -36,6 +37,7 @@ void adapter_start(void) {
     if (strcmp(config.scheme, "inproc") && !zlink_has(config.scheme)) unsupported(config.scheme);
     for (size_t i = 0; i < sizeof envelopes / sizeof *envelopes; i++)
         if (strstr(config.scheme, envelopes[i].scheme)) envelope = envelopes[i];
+    for (size_t i = 0; i < envelope.in_request; i++) leading_sizes[i] = strlen(envelope.leading[i]);
     context = zlink_ctx_new();
     if (config.clients >= ZLINK_MAX_SOCKETS_DFLT)
         CHECK(zlink_ctx_set(context, ZLINK_MAX_SOCKETS, config.clients + 1));
@@ -89,7 +91,7 @@ static inline size_t write_parts(zlink_msg_t *parts, struct payload payload) {
     size_t count = envelope.in_request + config.parts;
     for (size_t i = 0; i < envelope.in_request; i++) {
         const char *text = envelope.leading[i];
-        CHECK(zlink_msg_init_data(&parts[i], (void *)text, strlen(text), NULL, NULL));
+        CHECK(zlink_msg_init_data(&parts[i], (void *)text, leading_sizes[i], NULL, NULL));
     }
     for (size_t i = envelope.in_request; i < count; i++) {
         CHECK(zlink_msg_init_size(&parts[i], payload.size));
