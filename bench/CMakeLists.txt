@@ -12,6 +12,7 @@ function(add_bench_program name adapter)
   add_executable(bench-${name} EXCLUDE_FROM_ALL ${BENCH_SOURCES} adapters/${adapter})
   set_target_properties(bench-${name} PROPERTIES
       C_STANDARD 11
+      CXX_STANDARD 17
       INTERPROCEDURAL_OPTIMIZATION ON
       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_include_directories(bench-${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -23,8 +24,9 @@ function(add_bench_program name adapter)
 endfunction()
 
 add_bench_program(zlink zlink.c zlink::zlink)
+add_bench_program(zlink-cpp zlink.cpp zlink::zlink)
 add_bench_program(bare bare.c)
-add_dependencies(bench-programs bench-zlink bench-bare)
+add_dependencies(bench-programs bench-zlink bench-zlink-cpp bench-bare)
 
 foreach(peer zmq nng)
   find_library(BENCH_${peer}_LIBRARY ${peer})

@@ -39,6 +39,8 @@ class Target:
 
 ZLINK = Peer("zlink", "zlink")
 ZLINK_TCP = Peer("zlink-tcp", "zlink", {"scheme": "tcp"})
+ZLINK_C = Peer("zlink-c", "zlink")
+ZLINK_CPP = Peer(ZLINK.name, "zlink-cpp")
 LIBZMQ = Peer("libzmq", "zmq")
 LIBZMQ_TCP = Peer("libzmq", "zmq", {"scheme": "tcp"})
 NNG = Peer("nng", "nng")
@@ -67,6 +69,7 @@ class Row:
     size: int = 64
     time_factor: float = 1
     max_runs: int | None = None
+    ours: Peer = ZLINK
 
     @property
     def label(self) -> str:
@@ -261,6 +264,12 @@ def other_protocols() -> Iterator[Row]:
         yield Row(f"cells-{size}b", title, "cells", {}, fast, (), "bandwidth", size, max_runs=3)
 
 
+def cpp_header() -> Iterator[Row]:
+    for row in (ONE_WAY, IN_FLIGHT):
+        row = varied(row, "cpp", "C++ header", {}, Target(0.97, against=ZLINK_C.name))
+        yield replace(row, ours=ZLINK_CPP, others=(ZLINK_C,))
+
+
 def size_sweep() -> Iterator[Row]:
     """Fills the gaps between the other one-way rows, so that a cliff shows."""
     sweep = replace(ONE_WAY, name="sweep", max_runs=3)
@@ -277,5 +286,6 @@ ROWS = (
     *delays(),
     *layered_transports(),
     *other_protocols(),
+    *cpp_header(),
     *size_sweep(),
 )

@@ -83,7 +83,7 @@ def measure(launcher: Launcher, row: Row, peers: list[Peer], runs: int) -> Resul
                 result.runs.setdefault(peer.name, []).append(figures)
             except Skipped as reason:
                 result.skipped[peer.name] = str(reason)
-                if peer is ZLINK:
+                if peer is row.ours:
                     return result
             except Failed as reason:
                 result.failed[peer.name] = str(reason)
@@ -119,7 +119,7 @@ def main() -> int:
             )
 
     def peers_of(row: Row) -> list[Peer]:
-        wanted = (peer for peer in (ZLINK, *row.others) if peer.name in arguments.peers)
+        wanted = (peer for peer in (row.ours, *row.others) if peer.name in arguments.peers)
         return [peer for peer in wanted if launcher.program(peer).exists()]
 
     if arguments.commands:

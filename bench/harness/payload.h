@@ -22,7 +22,7 @@ static inline struct payload stamped(uint64_t stamp) {
 
 /* A run's last message is told by its size, since an empty payload has no other mark. */
 static inline struct payload last_stamped(uint64_t stamp) {
-    return (struct payload){config.size == 16 ? 17 : 16, stamp};
+    return (struct payload){config.size == 16 ? 17u : 16u, stamp};
 }
 
 static inline bool is_last(struct payload payload) {
@@ -38,7 +38,7 @@ static inline void expect_stamp(struct payload payload, uint64_t stamp) {
 }
 
 static inline void payload_write(void *data, struct payload payload) {
-    unsigned char *bytes = data;
+    unsigned char *bytes = (unsigned char *)data;
     if (payload.size >= STAMP_BYTES) {
         memset(bytes, (unsigned char)payload.stamp, payload.size);
         memcpy(bytes, &payload.stamp, STAMP_BYTES);
@@ -50,7 +50,7 @@ static inline void payload_write(void *data, struct payload payload) {
 
 /* Checks a part's middle and end. Part 0 sets `payload`; a later part must agree with it. */
 static inline void payload_read(struct payload *payload, long part, const void *data, size_t size) {
-    const unsigned char *bytes = data;
+    const unsigned char *bytes = (const unsigned char *)data;
     uint64_t stamp = 0;
     if (size >= STAMP_BYTES)
         memcpy(&stamp, bytes, STAMP_BYTES);

@@ -1,0 +1,233 @@
+#include <unistd.h>
+
+#include <array>
+#include <thread>
+#include <zlink.hpp>
+
+#define _Noreturn [[noreturn]]
+extern "C" {
+#include "harness.h"
+}
+
+using namespace std::chrono_literals;
+using zlink::message;
+
+template <class... Owners>
+constexpr bool are_move_only = ((std::is_nothrow_move_constructible_v<Owners> &&
+                                 std::is_nothrow_move_assignable_v<Owners> &&
+                                 !std::is_copy_constructible_v<Owners>) && ...);
+static_assert(are_move_only<zlink::context, zlink::socket, zlink::poller, zlink::monitor, message,
+                            zlink::record, zlink::completion>);
+
+/* Two connected sockets. */
+struct joined {
+    zlink::context context;
+    zlink::socket server, client;
+
+    joined(zlink_socket_type_t listens, zlink_socket_type_t dials,
+           const char *endpoint = "tcp://127.0.0.1:*")
+        : server(context, listens), client(context, dials) {
+        for (zlink::socket *socket : {&server, &client}) {
+            socket->set(ZLINK_OPT_RCVTIMEO, PATIENCE_MS);
+            socket->set(ZLINK_OPT_SNDTIMEO, PATIENCE_MS);
+            socket->set(ZLINK_OPT_LINGER, 0);
+        }
+        client.connect(server.bind(endpoint));
+    }
+};
+
+template <class Action> static zlink::error error_of(Action action) {
+    try {
+        action();
+    } catch (const zlink::error &error) {
+        return error;
+    }
+    FAIL("nothing was thrown");
+}
+
+/* A message whose release is counted. */
+static message tracked(int &freed) {
+    static char bytes[] = "tracked";
+    message part;
+    auto count = [](void *, void *counter) { ++*static_cast<int *>(counter); };
+    CHECK_OK(zlink_msg_init_data(part.handle(), bytes, strlen(bytes), count, &freed));
+    return part;
+}
+
+TEST(a_message_is_freed_once_by_its_last_owner) {
+    int freed = 0;
+    message first = tracked(freed), shared = first.share(), moved = std::move(first);
+    CHECK_EQ(first.size(), 0);
+    CHECK(moved.view() == "tracked" && moved.data() == shared.data());
+    moved = message(std::string_view("a\0b", 3));
+    CHECK_EQ(moved.size(), 3);
+    CHECK_EQ(freed, 0);
+    shared = message();
+    CHECK_EQ(freed, 1);
+}
+
+TEST(an_error_carries_the_result_the_errno_and_the_sentence) {
+    zlink::context context;
+    zlink::socket first(context, ZLINK_SOCKET_PAIR), second(context, ZLINK_SOCKET_PAIR);
+    const std::string endpoint = first.bind("tcp://127.0.0.1:*");
+    const zlink::error error = error_of([&] { second.bind(endpoint); });
+    CHECK_EQ(error.result(), ZLINK_BIND_ADDR_IN_USE);
+    CHECK_EQ(error.code(), EADDRINUSE);
+    CHECK_CONTAINS(error.what(), endpoint.c_str());
+    CHECK_EQ(error_of([&] { zlink::socket(context, ZLINK_SOCKET_ANY); }).code(), EINVAL);
+}
+
+TEST(a_socket_closes_with_its_last_owner) {
+    zlink::context context;
+    zlink::socket first(context, ZLINK_SOCKET_PAIR);
+    void *handle = first.handle();
+    zlink::socket second = std::move(first);
+    CHECK(!first.handle());
+    CHECK_EQ(second.get(ZLINK_OPT_TYPE), ZLINK_SOCKET_PAIR);
+    CHECK_EQ(error_of([&] { first.connect("inproc://a"); }).result(), ZLINK_CONNECT_INVALID_HANDLE);
+    second = zlink::socket(context, ZLINK_SOCKET_DEALER);
+    CHECK_EQ(zlink_connect(handle, "inproc://a"), ZLINK_CONNECT_INVALID_HANDLE);
+}
+
+TEST(options_of_every_family_and_type_come_back_as_set) {
+    zlink::context context;
+    zlink::socket router(context, ZLINK_SOCKET_ROUTER), pub(context, ZLINK_SOCKET_PUB);
+    router.set(ZLINK_OPT_SNDHWM, uint64_t{1} << 40);
+    router.set(ZLINK_ROUTER_OPT_WEIGHT, 7);
+    router.set(ZLINK_OPT_TLS_HOSTNAME, "example");
+    pub.set(ZLINK_PUB_OPT_NODROP, true);
+    CHECK_EQ(router.get<uint64_t>(ZLINK_OPT_SNDHWM), uint64_t{1} << 40);
+    CHECK_EQ(router.get(ZLINK_ROUTER_OPT_WEIGHT), 7);
+    CHECK(router.get<std::string>(ZLINK_OPT_TLS_HOSTNAME) == "example");
+    CHECK_EQ(pub.get(ZLINK_PUB_OPT_NODROP), 1);
+    const zlink::error too_narrow = error_of([&] { router.set(ZLINK_OPT_SNDHWM, 1); });
+    CHECK_CONTAINS(too_narrow.what(), "8 bytes");
+}
+
+TEST(every_kind_of_holder_is_sent_whole_and_left_empty) {
+    joined pair(ZLINK_SOCKET_PAIR, ZLINK_SOCKET_PAIR);
+    zlink::multipart<3> fixed;
+    fixed.add("one").add(message("two"));
+    memcpy(fixed.add(5), "three", 5);
+    std::vector<message> many(100);
+    many.back() = message("last");
+    CHECK(pair.client.send(fixed) && pair.client.send(many));
+    CHECK_EQ(fixed.size() + many.back().size(), 0);
+
+    zlink::record record;
+    CHECK(pair.server.recv(fixed) && pair.server.recv(record));
+    CHECK(fixed.size() == 3 && fixed[0] == "one" && fixed[1] == "two" && fixed[2] == "three");
+    CHECK(record.size() == 100 && record[0].empty() && record.take(99).view() == "last");
+    CHECK(!pair.server.recv(fixed, ZLINK_RECV_FLAGS_DONTWAIT));
+    CHECK_EQ(fixed.size(), 0);
+}
+
+TEST(a_record_too_large_for_a_multipart_waits_for_a_larger_one) {
+    joined pair(ZLINK_SOCKET_PAIR, ZLINK_SOCKET_PAIR);
+    zlink::multipart<2> two;
+    zlink::multipart<1> one;
+    CHECK(pair.client.send(two.add("a").add("b")));
+    CHECK_EQ(error_of([&] { (void)pair.server.recv(one); }).result(), ZLINK_RECV_BUFFER_TOO_SMALL);
+    CHECK(one.size() == 0 && pair.server.recv(two) && two[1] == "b");
+    try {
+        two.add("c");
+        FAIL("a third part fitted");
+    } catch (const std::length_error &) {
+    }
+}
+
+TEST(parts_are_freed_when_a_send_is_refused_or_throws) {
+    zlink::context context;
+    zlink::socket lonely(context, ZLINK_SOCKET_DEALER);
+    int freed = 0;
+    zlink::multipart<1> parts;
+    CHECK(!lonely.send(parts.add(tracked(freed)), ZLINK_DONTWAIT));
+    CHECK_EQ(freed, 1);
+    lonely.close();
+    error_of([&] { (void)lonely.send(parts.add(tracked(freed))); });
+    CHECK_EQ(freed, 2);
+}
+
+TEST(a_pool_answers_calls_fails_them_and_ends_when_drained) {
+    joined rpc(ZLINK_SOCKET_ROUTER, ZLINK_SOCKET_DEALER);
+    auto work = [&] {
+        for (zlink::record request; rpc.server.next(request);) {
+            if (request[0] == "fail")
+                CHECK(rpc.server.fail(request, ENOENT));
+            else if (request[0] == "ignore")
+                CHECK(rpc.server.discard(request));
+            else
+                CHECK(rpc.server.reply(request, message(rpc.server.peer_info(request, "protocol"))));
+        }
+    };
+    std::thread workers[] = {std::thread(work), std::thread(work)};
+    CHECK(rpc.client.call(message("who"), zlink::for_ever)[0] == "zmp");
+    const zlink::error failed = error_of([&] { rpc.client.call(message("fail")); });
+    CHECK(failed.result() == ZLINK_REQUEST_NOT_FOUND && failed.code() == ENOENT);
+    CHECK_EQ(error_of([&] { rpc.client.call(message("ignore"), 50ms); }).code(), ETIMEDOUT);
+    CHECK(rpc.server.drain());
+    for (std::thread &worker : workers) worker.join();
+    CHECK_EQ(rpc.server.counters().sent, 2);
+    const std::string json = rpc.server.counters_json();
+    CHECK(json.find("\"sent\":2") != json.npos && json.back() == '}');
+}
+
+TEST(a_completion_holds_the_reply_and_the_context_of_its_request) {
+    joined rpc(ZLINK_SOCKET_ROUTER, ZLINK_SOCKET_DEALER);
+    zlink::multipart<1> parts;
+    zlink::completion done;
+    for (std::string text : {"first", "second"}) {
+        const zlink_routing_id_t *source;
+        zlink_reply_token_t token;
+        CHECK(rpc.client.request(message(text), &rpc));
+        CHECK(rpc.server.recv(parts, source, token) && rpc.server.reply(*source, token, parts));
+        CHECK(rpc.client.recv(done));
+        CHECK(done->request_result == ZLINK_REQUEST_OK && done->user_context == &rpc);
+        CHECK(done.size() == 1 && done[0] == text);
+    }
+    const zlink::completion moved = std::move(done);
+    CHECK(done.size() == 0 && moved[0] == "second");
+}
+
+TEST(a_router_sends_to_a_peer_by_name_and_a_subscriber_gets_the_topic_first) {
+    zlink::context context;
+    zlink::socket router(context, ZLINK_SOCKET_ROUTER), dealer(context, ZLINK_SOCKET_DEALER);
+    zlink::record record;
+    dealer.set_routing_id("named");
+    dealer.connect(router.bind("inproc://named"));
+    CHECK(dealer.send(message("up")) && router.recv(record));
+    CHECK(zlink::view(record.source()) == "named");
+    CHECK(router.send(zlink::routing_id("named"), record) && dealer.recv(record));
+    CHECK(record[0] == "up");
+
+    joined feed(ZLINK_SOCKET_PUB, ZLINK_SOCKET_SUB, "inproc://feed");
+    feed.client.subscribe("b");
+    WAIT_UNTIL(feed.server.get(ZLINK_PUB_OPT_TOPICS_COUNT) == 1);
+    CHECK(feed.server.publish("a", message("1")) && feed.server.publish("b", message("2")));
+    CHECK(feed.client.recv(record) && record[0] == "b" && record[1] == "2");
+}
+
+TEST(a_poller_watches_sockets_monitors_and_descriptors) {
+    joined pair(ZLINK_SOCKET_PAIR, ZLINK_SOCKET_PAIR);
+    zlink::monitor monitor(pair.server, ZLINK_EVENT_DISCONNECTED);
+    zlink::poller poller;
+    int ends[2];
+    CHECK_OK(pipe(ends));
+    poller.add(pair.server, ZLINK_POLLIN, &pair);
+    poller.add(monitor, ZLINK_POLLIN, &monitor);
+    poller.add(ends[0], ZLINK_POLLIN, ends);
+    std::array<zlink_poller_event_t, 3> events;
+    auto is_next = [&](void *user) {
+        return poller.wait(events) == 1 && events[0].user_data == user;
+    };
+    CHECK_EQ(poller.wait(events, 0ms), 0);
+
+    CHECK(pair.client.send(message("x")) && is_next(&pair));
+    poller.remove(pair.server);
+    CHECK(write(ends[1], "x", 1) == 1 && is_next(ends));
+    poller.remove(ends[0]);
+    pair.client.close();
+    zlink_monitor_event_t event;
+    CHECK(is_next(&monitor) && monitor.recv(event) && event.event == ZLINK_EVENT_DISCONNECTED);
+    for (int end : ends) close(end);
+}

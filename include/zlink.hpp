@@ -1,0 +1,538 @@
+// C++17 owners for the handles of zlink.h. Each method is one C call, whose rules it keeps.
+//
+// A failure throws zlink::error. What is no failure, such as "nothing came", returns false.
+#ifndef ZLINK_HPP
+#define ZLINK_HPP
+
+#include <zlink.h>
+
+#include <chrono>
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace zlink {
+
+using milliseconds = std::chrono::milliseconds;
+inline constexpr milliseconds for_ever{-1};
+
+// This thread's last failure. what() is the sentence of zlink_last_error().
+class error : public std::runtime_error {
+public:
+  explicit error(int result, int code = zlink_errno())
+      : std::runtime_error(zlink_last_error()), result_(result), code_(code) {}
+
+  // What the C call gave, such as ZLINK_BIND_ADDR_IN_USE; -1 if it has no result enum.
+  int result() const noexcept { return result_; }
+  // The errno.
+  int code() const noexcept { return code_; }
+
+private:
+  int result_, code_;
+};
+
+namespace detail {
+
+// Out of line, so that callers stay small enough to inline.
+[[noreturn, gnu::cold, gnu::noinline]] inline void raise(int result) { throw error(result); }
+
+inline void check(int result) {
+  if (result != 0) raise(result);
+}
+
+inline bool check_unless(int result, int expected) {
+  if (result != 0 && result != expected) raise(result);
+  return result == 0;
+}
+
+inline void *created(void *handle) {
+  if (!handle) raise(-1);
+  return handle;
+}
+
+// A longer time is the longest that the C call takes.
+inline int ms(milliseconds time) {
+  return time.count() < 0 ? -1 : time.count() > INT32_MAX ? INT32_MAX : int(time.count());
+}
+
+// Here 0 stands for the socket's option, so "for ever" has to be the longest time too.
+inline uint32_t request_ms(milliseconds time) { return time.count() < 0 ? INT32_MAX : ms(time); }
+
+inline std::string_view view(const zlink_msg_t &part) noexcept {
+  void *data = zlink_msg_data(const_cast<zlink_msg_t *>(&part));
+  return {static_cast<const char *>(data), zlink_msg_size(&part)};
+}
+
+inline void init(zlink_msg_t *part, std::string_view bytes) {
+  check(zlink_msg_init_size(part, bytes.size()));
+  if (!bytes.empty()) std::memcpy(zlink_msg_data(part), bytes.data(), bytes.size());
+}
+
+// For the calls that say how much room they need. Their text ends with a NUL.
+template <class Call> std::string text_from(Call call) {
+  std::string text(1024, '\0');
+  for (;;) {
+    size_t size = text.size();
+    const bool fitted = check_unless(call(text.data(), &size), ZLINK_CONFIG_BUFFER_TOO_SMALL);
+    text.resize(fitted ? size - 1 : size);
+    if (fitted) return text;
+  }
+}
+
+template <auto Close> struct closer {
+  void operator()(void *handle) const noexcept {
+    if constexpr (std::is_invocable_v<decltype(Close), void *>) Close(handle);
+    else Close(&handle);
+  }
+};
+
+template <auto Close> class owner {
+public:
+  // For the C calls that have no method. Null after a move or close().
+  void *handle() const noexcept { return handle_.get(); }
+  void close() noexcept { handle_.reset(); }
+
+protected:
+  explicit owner(void *handle) : handle_(created(handle)) {}
+
+private:
+  std::unique_ptr<void, closer<Close>> handle_;
+};
+
+template <class Option> inline constexpr auto accessors = nullptr;
+template <> inline constexpr auto accessors<zlink_option_t> =
+    std::pair(zlink_set_option, zlink_get_option);
+template <> inline constexpr auto accessors<zlink_router_option_t> =
+    std::pair(zlink_set_router_option, zlink_get_router_option);
+template <> inline constexpr auto accessors<zlink_dealer_option_t> =
+    std::pair(zlink_set_dealer_option, zlink_get_dealer_option);
+template <> inline constexpr auto accessors<zlink_pub_option_t> =
+    std::pair(zlink_set_pub_option, zlink_get_pub_option);
+template <> inline constexpr auto accessors<zlink_sub_option_t> =
+    std::pair(zlink_set_sub_option, zlink_get_sub_option);
+template <> inline constexpr auto accessors<zlink_stream_option_t> =
+    std::pair(zlink_set_stream_option, zlink_get_stream_option);
+
+}  // namespace detail
+
+inline std::string_view view(const zlink_routing_id_t &id) noexcept {
+  return {reinterpret_cast<const char *>(id.data), id.size};
+}
+
+inline zlink_routing_id_t routing_id(std::string_view name) {
+  zlink_routing_id_t id{};
+  if (name.size() > sizeof id.data) throw std::length_error("a routing id has at most 255 bytes");
+  id.size = uint8_t(name.copy(reinterpret_cast<char *>(id.data), sizeof id.data));
+  return id;
+}
+
+// One part. It is empty once it has been sent or moved from.
+class message {
+public:
+  message() noexcept { zlink_msg_init(&part_); }
+  // The bytes are the caller's to write.
+  explicit message(size_t size) { detail::check(zlink_msg_init_size(&part_, size)); }
+  explicit message(std::string_view bytes) { detail::init(&part_, bytes); }
+  message(message &&other) noexcept : message() { zlink_msg_move(&part_, &other.part_); }
+  message &operator=(message &&other) noexcept {
+    if (this != &other) zlink_msg_move(&part_, &other.part_);
+    return *this;
+  }
+  ~message() { zlink_msg_close(&part_); }
+
+  // Another owner of the same bytes.
+  message share() {
+    message copy;
+    detail::check(zlink_msg_copy(&copy.part_, &part_));
+    return copy;
+  }
+
+  char *data() noexcept { return static_cast<char *>(zlink_msg_data(&part_)); }
+  size_t size() const noexcept { return zlink_msg_size(&part_); }
+  std::string_view view() const noexcept { return detail::view(part_); }
+  zlink_msg_t *handle() noexcept { return &part_; }
+
+private:
+  zlink_msg_t part_;
+};
+
+static_assert(std::is_standard_layout_v<message> && sizeof(message) == sizeof(zlink_msg_t),
+              "an array of messages is passed as an array of zlink_msg_t");
+
+namespace detail {
+
+// What every holder of parts offers. An index is below size().
+template <class Holder> class parts {
+public:
+  std::string_view operator[](size_t index) const noexcept {
+    return view(static_cast<const Holder *>(this)->first()[index]);
+  }
+
+  // Leaves that part empty.
+  message take(size_t index) noexcept {
+    message taken;
+    zlink_msg_move(taken.handle(), &static_cast<Holder *>(this)->first()[index]);
+    return taken;
+  }
+};
+
+}  // namespace detail
+
+// Up to Capacity parts, held in place: the fastest thing to send and to receive into.
+template <size_t Capacity> class multipart : public detail::parts<multipart<Capacity>> {
+public:
+  multipart() noexcept {}
+  multipart(const multipart &) = delete;
+  multipart &operator=(const multipart &) = delete;
+  ~multipart() { clear(); }
+
+  // Gives the new part's bytes, to be written.
+  char *add(size_t size) {
+    detail::check(zlink_msg_init_size(vacancy(), size));
+    return static_cast<char *>(zlink_msg_data(&parts_[size_++]));
+  }
+  multipart &add(std::string_view bytes) {
+    detail::init(vacancy(), bytes);
+    return ++size_, *this;
+  }
+  multipart &add(message &&part) {
+    detail::check(zlink_msg_init(vacancy()));
+    zlink_msg_move(&parts_[size_++], part.handle());
+    return *this;
+  }
+
+  size_t size() const noexcept { return size_; }
+  void clear() noexcept {
+    if (size_ > 0) zlink_multipart_close(parts_, std::exchange(size_, 0));
+  }
+
+private:
+  friend class detail::parts<multipart>;
+  friend class outgoing;
+  friend class socket;
+
+  zlink_msg_t *first() const noexcept { return const_cast<zlink_msg_t *>(parts_); }
+  zlink_msg_t *vacancy() {
+    if (size_ == Capacity) throw std::length_error("the multipart is full");
+    return &parts_[size_];
+  }
+
+  zlink_msg_t parts_[Capacity];
+  size_t size_ = 0;
+};
+
+// A received record with any number of parts.
+class record : public detail::parts<record> {
+public:
+  record() noexcept = default;
+  record(record &&other) noexcept : record_(std::exchange(other.record_, {})) {}
+  record &operator=(record other) noexcept { return std::swap(record_, other.record_), *this; }
+  ~record() { zlink_record_close(&record_); }
+
+  size_t size() const noexcept { return record_.part_count; }
+  const zlink_routing_id_t &source() const noexcept { return record_.source; }
+  // 0 unless it is a request.
+  zlink_reply_token_t token() const noexcept { return record_.token; }
+  const zlink_request_extras_t &extras() const noexcept { return record_.extras; }
+  zlink_record_t *handle() noexcept { return &record_; }
+
+private:
+  friend class detail::parts<record>;
+  zlink_msg_t *first() const noexcept { return record_.parts; }
+
+  zlink_record_t record_{};
+};
+
+// The end of a request, whose reply is its parts; or room after a refused send.
+class completion : public detail::parts<completion> {
+public:
+  completion() noexcept : completion_(blank()) {}
+  completion(completion &&other) noexcept
+      : completion_(std::exchange(other.completion_, blank())) {}
+  completion &operator=(completion other) noexcept {
+    return std::swap(completion_, other.completion_), *this;
+  }
+  ~completion() { clear(); }
+
+  size_t size() const noexcept { return completion_.reply_part_count; }
+  const zlink_completion_t *operator->() const noexcept { return &completion_; }
+  zlink_completion_t *handle() noexcept { return &completion_; }
+  void clear() noexcept { zlink_completion_close(&completion_); }
+
+private:
+  friend class detail::parts<completion>;
+  zlink_msg_t *first() const noexcept { return completion_.reply_parts; }
+  static zlink_completion_t blank() noexcept {
+    zlink_completion_t blank{};
+    blank.struct_size = sizeof blank;
+    return blank;
+  }
+
+  zlink_completion_t completion_;
+};
+
+// The parameter of every call that sends. The call empties the parts, whatever its result.
+class outgoing {
+public:
+  outgoing(message *parts, size_t count) noexcept
+      : first_(reinterpret_cast<zlink_msg_t *>(parts)), count_(count) {}
+  outgoing(message &part) noexcept : outgoing(&part, 1) {}
+  outgoing(message &&part) noexcept : outgoing(&part, 1) {}
+  outgoing(std::vector<message> &parts) noexcept : outgoing(parts.data(), parts.size()) {}
+  outgoing(record &parts) noexcept : first_(parts.handle()->parts), count_(parts.size()) {}
+  template <size_t Capacity>
+  outgoing(multipart<Capacity> &parts) noexcept
+      : first_(parts.parts_), count_(parts.size_), holders_count_(&parts.size_) {}
+
+private:
+  friend class socket;
+
+  // Emptied parts need no closing, so a multipart forgets them.
+  size_t hand_over() const noexcept {
+    if (holders_count_) *holders_count_ = 0;
+    return count_;
+  }
+
+  zlink_msg_t *first_;
+  size_t count_;
+  size_t *holders_count_ = nullptr;
+};
+
+// Its destructor waits for its sockets to be closed, so declare it before them.
+class context : public detail::owner<zlink_ctx_term> {
+public:
+  context() : owner(zlink_ctx_new()) {}
+
+  void set(zlink_ctx_option_t option, int value) {
+    detail::check(zlink_ctx_set(handle(), option, value));
+  }
+  // Ends every call on its sockets, from any thread.
+  void shutdown() { detail::check(zlink_ctx_shutdown(handle())); }
+};
+
+class socket : public detail::owner<zlink_close> {
+public:
+  socket(context &parent, zlink_socket_type_t type) : owner(zlink_socket(parent.handle(), type)) {}
+
+  // Gives the endpoint with its wildcards filled in.
+  std::string bind(const std::string &endpoint) {
+    detail::check(zlink_bind(handle(), endpoint.c_str()));
+    return get<std::string>(ZLINK_OPT_LAST_ENDPOINT);
+  }
+  void connect(const std::string &endpoint) {
+    detail::check(zlink_connect(handle(), endpoint.c_str()));
+  }
+  void unbind(const std::string &endpoint) {
+    detail::check(zlink_unbind(handle(), endpoint.c_str()));
+  }
+  void disconnect(const std::string &endpoint) {
+    detail::check(zlink_disconnect(handle(), endpoint.c_str()));
+  }
+  void disconnect(const zlink_routing_id_t &peer) {
+    detail::check(zlink_disconnect_rid(handle(), &peer));
+  }
+
+  // For the options of every family. The value is text, or has the type that zlink.h gives.
+  template <class Option, class Value> void set(Option option, const Value &value) {
+    constexpr auto setter = detail::accessors<Option>.first;
+    if constexpr (std::is_convertible_v<Value, std::string_view>) {
+      const std::string_view text = value;
+      detail::check(setter(handle(), option, text.data(), text.size()));
+    } else if constexpr (std::is_same_v<Value, bool>) {
+      set(option, int{value});
+    } else {
+      static_assert(std::is_integral_v<Value> || std::is_enum_v<Value>);
+      detail::check(setter(handle(), option, &value, sizeof value));
+    }
+  }
+  template <class Value = int, class Option> Value get(Option option) const {
+    constexpr auto getter = detail::accessors<Option>.second;
+    if constexpr (std::is_same_v<Value, std::string>) {
+      char text[4096];
+      size_t size = sizeof text;
+      detail::check(getter(handle(), option, text, &size));
+      return {text, size > 0 && text[size - 1] == '\0' ? size - 1 : size};
+    } else {
+      Value value{};
+      size_t size = sizeof value;
+      detail::check(getter(handle(), option, &value, &size));
+      return value;
+    }
+  }
+  void set_routing_id(std::string_view id) {
+    detail::check(zlink_set_routing_id(handle(), id.data(), id.size()));
+  }
+  void subscribe(const std::string &prefix) {
+    detail::check(zlink_set_subscription(handle(), prefix.c_str()));
+  }
+  void unsubscribe(const std::string &prefix) {
+    detail::check(zlink_unset_subscription(handle(), prefix.c_str()));
+  }
+
+  // These are false if the queue is full (BACKPRESSURED); the parts were not sent.
+  [[nodiscard]] bool send(outgoing parts, zlink_send_flags_t flags = {}) {
+    return taken(zlink_send(handle(), parts.first_, parts.hand_over(), flags, nullptr, nullptr));
+  }
+  [[nodiscard]] bool send(const zlink_routing_id_t &peer, outgoing parts,
+                          zlink_send_flags_t flags = {}) {
+    return taken(
+        zlink_send_rid(handle(), &peer, parts.first_, parts.hand_over(), flags, nullptr, nullptr));
+  }
+  [[nodiscard]] bool publish(const char *topic, outgoing parts, zlink_send_flags_t flags = {}) {
+    return taken(zlink_publish(handle(), topic, parts.first_, parts.hand_over(), flags));
+  }
+  // Its completion carries `user_context`. A timeout of 0 is the socket's option.
+  [[nodiscard]] bool request(outgoing parts, void *user_context, milliseconds timeout = {},
+                             zlink_send_flags_t flags = {},
+                             const zlink_routing_id_t *peer = nullptr) {
+    return taken(zlink_request(handle(), peer, parts.first_, parts.hand_over(), flags,
+                               detail::request_ms(timeout), user_context, nullptr));
+  }
+
+  // Gives the reply. If the request fails, error::result() is a zlink_request_result_t.
+  record call(outgoing parts, milliseconds timeout = {}, const zlink_routing_id_t *peer = nullptr) {
+    record reply;
+    detail::check(zlink_call(handle(), peer, parts.first_, parts.hand_over(),
+                             detail::request_ms(timeout), reply.handle(), nullptr));
+    return reply;
+  }
+
+  // These are false if the requester has left (NOT_CONNECTED).
+  bool reply(const zlink_routing_id_t &source, zlink_reply_token_t token, outgoing parts) {
+    return answered(zlink_reply(handle(), &source, token, parts.first_, parts.hand_over()));
+  }
+  bool reply(const record &request, outgoing parts) {
+    return reply(request.source(), request.token(), parts);
+  }
+  bool fail(const record &request, int error_number, outgoing details = {nullptr, 0}) {
+    return answered(zlink_reply_error(handle(), &request.source(), request.token(), error_number,
+                                      details.first_, details.hand_over()));
+  }
+  bool discard(const record &request) {
+    return answered(zlink_reply_discard(handle(), &request.source(), request.token()));
+  }
+
+  // These free what the target held, and are false if nothing came (NO_DATA).
+  [[nodiscard]] bool recv(record &into, zlink_recv_flags_t flags = {}) {
+    return came(zlink_record_recv(handle(), into.handle(), flags));
+  }
+  [[nodiscard]] bool recv(completion &into, zlink_recv_flags_t flags = {}) {
+    into.clear();
+    return came(zlink_completion_recv(handle(), into.handle(), flags));
+  }
+  template <size_t Capacity>
+  [[nodiscard]] bool recv(multipart<Capacity> &into, zlink_recv_flags_t flags = {}) {
+    size_t count;
+    into.clear();
+    if (!came(zlink_recv(handle(), nullptr, into.parts_, Capacity, &count, flags))) return false;
+    return into.size_ = count, true;
+  }
+  // On a ROUTER. `source` lasts until the socket's next receive.
+  template <size_t Capacity>
+  [[nodiscard]] bool recv(multipart<Capacity> &into, const zlink_routing_id_t *&source,
+                          zlink_reply_token_t &token, zlink_recv_flags_t flags = {}) {
+    size_t count;
+    into.clear();
+    if (!came(zlink_router_recv(handle(), &source, &token, into.parts_, Capacity, &count, flags)))
+      return false;
+    return into.size_ = count, true;
+  }
+
+  // A worker's loop: false once the socket has drained or its context is shut down (TERMINATED).
+  [[nodiscard]] bool next(record &into) {
+    return detail::check_unless(zlink_record_recv(handle(), into.handle(), ZLINK_RECV_FLAGS_NONE),
+                                ZLINK_RECV_TERMINATED);
+  }
+  // False if the time passed first; the drain goes on.
+  bool drain(milliseconds timeout = for_ever) {
+    return detail::check_unless(zlink_drain(handle(), detail::ms(timeout)),
+                                ZLINK_CONFIG_INVALID_STATE);
+  }
+  void stop_proxy() { detail::check(zlink_proxy_stop(handle())); }
+
+  std::string peer_info(const record &from, const char *name) const {
+    return detail::text_from([&](char *text, size_t *size) {
+      const zlink_routing_id_t *peer = from.token() ? nullptr : &from.source();
+      return zlink_peer_info(handle(), peer, from.token(), name, text, size);
+    });
+  }
+  zlink_counters_t counters(const zlink_routing_id_t *peer = nullptr) const {
+    zlink_counters_t counters;
+    detail::check(zlink_counters(handle(), peer, &counters));
+    return counters;
+  }
+  std::string counters_json() const {
+    return detail::text_from(
+        [&](char *text, size_t *size) { return zlink_counters_json(handle(), text, size); });
+  }
+
+private:
+  static bool taken(int result) { return detail::check_unless(result, ZLINK_SUBMIT_BACKPRESSURED); }
+  static bool came(int result) { return detail::check_unless(result, ZLINK_RECV_NO_DATA); }
+  static bool answered(int result) {
+    return detail::check_unless(result, ZLINK_SUBMIT_NOT_CONNECTED);
+  }
+};
+
+// Returns after stop_proxy() on either socket.
+inline void proxy(socket &front, socket &back, socket *capture = nullptr) {
+  detail::check(zlink_proxy(front.handle(), back.handle(), capture ? capture->handle() : nullptr));
+}
+
+class monitor : public detail::owner<zlink_monitor_close> {
+public:
+  explicit monitor(socket &watched, zlink_socket_monitor_event_mask_t events = ZLINK_EVENT_ALL)
+      : owner(open(watched, {events, 0})) {}
+
+  // False if nothing came.
+  [[nodiscard]] bool recv(zlink_monitor_event_t &event, zlink_recv_flags_t flags = {}) {
+    return detail::check_unless(zlink_socket_monitor_recv(handle(), &event, flags),
+                                ZLINK_RECV_NO_DATA);
+  }
+
+private:
+  static void *open(socket &watched, const zlink_socket_monitor_open_options_t &options) {
+    return zlink_socket_monitor_open(watched.handle(), &options);
+  }
+};
+
+// A source is a socket, a monitor or a descriptor.
+class poller : public detail::owner<zlink_poller_destroy> {
+public:
+  poller() : owner(zlink_poller_new()) {}
+
+  template <auto Close> void add(detail::owner<Close> &source, short events, void *user = nullptr) {
+    detail::check(zlink_poller_add(handle(), source.handle(), user, events));
+  }
+  template <auto Close> void modify(detail::owner<Close> &source, short events) {
+    detail::check(zlink_poller_modify(handle(), source.handle(), events));
+  }
+  template <auto Close> void remove(detail::owner<Close> &source) {
+    detail::check(zlink_poller_remove(handle(), source.handle()));
+  }
+  void add(zlink_fd_t source, short events, void *user = nullptr) {
+    detail::check(zlink_poller_add_fd(handle(), source, user, events));
+  }
+  void modify(zlink_fd_t source, short events) {
+    detail::check(zlink_poller_modify_fd(handle(), source, events));
+  }
+  void remove(zlink_fd_t source) { detail::check(zlink_poller_remove_fd(handle(), source)); }
+
+  // Fills the start of an array or a vector of zlink_poller_event_t, and says how much; 0 on timeout.
+  template <class Events> size_t wait(Events &events, milliseconds timeout = for_ever) {
+    zlink_config_result_t result = ZLINK_CONFIG_OK;
+    const int ready = zlink_poller_wait(handle(), std::data(events), int(std::size(events)),
+                                        detail::ms(timeout), &result);
+    if (ready < 0) detail::raise(result);
+    return size_t(ready);
+  }
+};
+
+}  // namespace zlink
+
+#endif
