@@ -6,3 +6,7 @@ foreach(name server client)
 endforeach()
 add_subdirectory(bolt)
 add_subdirectory(hbase)
+
+if(ZLINK_BUILD_TESTS)
+  add_subdirectory(services)
+endif()
