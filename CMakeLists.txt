@@ -4,6 +4,7 @@ file(STRINGS Cargo.toml version_line REGEX "^version = " LIMIT_COUNT 1)
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(zlink VERSION ${version} LANGUAGES C)
 
+option(ZLINK_BUILD_TOOL "Build and install the zlink command" ON)
 option(ZLINK_BUILD_TESTS "Build the C tests and the examples" OFF)
 option(ZLINK_BUILD_BENCH "Build the benchmark" OFF)
 
@@ -15,6 +16,10 @@ set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 include(cmake/cargo.cmake)
 include(cmake/install.cmake)
+
+if(ZLINK_BUILD_TESTS OR ZLINK_BUILD_BENCH)
+  enable_language(CXX)
+endif()
 
 if(ZLINK_BUILD_TESTS)
   enable_testing()

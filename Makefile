@@ -69,7 +69,7 @@ bench-programs: tools
 
 lint:
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --features tool -- -D warnings
 	diff include/zlink.h $(fresh_header) || { echo 'include/zlink.h is stale: run make header'; exit 1; }
 	ruff check .
 	ruff format --check .

@@ -33,6 +33,11 @@ foreach(source IN LISTS test_sources)
   add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}>)
 endforeach()
 
+add_subdirectory(cpp)
+if(ZLINK_BUILD_TOOL)
+  add_subdirectory(tool)
+endif()
+
 add_test(NAME wire-checklist
          COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/wire/checklist.cmake)
 

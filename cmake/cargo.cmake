@@ -21,17 +21,29 @@ file(CREATE_LINK libzlink.so.0 ${PROJECT_BINARY_DIR}/lib/libzlink.so SYMBOLIC)
 add_custom_command(OUTPUT zlink_always COMMAND ${CMAKE_COMMAND} -E true COMMENT "")
 set_source_files_properties(${PROJECT_BINARY_DIR}/zlink_always PROPERTIES SYMBOLIC TRUE)
 
-# The rlib is left out because cargo skips link-time optimisation for a build that includes one.
 # MAKEFLAGS would send cargo to a job server that make has not passed on.
+set(cargo_rustc ${CMAKE_COMMAND} -E env --unset=MAKEFLAGS --unset=MFLAGS
+    ${ZLINK_CARGO} rustc --locked --profile ${cargo_profile} --target-dir ${ZLINK_CARGO_TARGET_DIR})
+
+# Threads and thread-local destructors may outlive a dlclose, so the code has to stay mapped.
 add_custom_command(OUTPUT ${zlink_LIBRARY} ${zlink_STATIC_LIBRARY} DEPENDS zlink_always
-  COMMAND ${CMAKE_COMMAND} -E env --unset=MAKEFLAGS --unset=MFLAGS
-          ${ZLINK_CARGO} rustc --locked --lib --crate-type cdylib,staticlib
-          --profile ${cargo_profile} --target-dir ${ZLINK_CARGO_TARGET_DIR}
+  COMMAND ${cargo_rustc} --lib --crate-type cdylib,staticlib
+          -- -Clink-arg=-Wl,-soname,libzlink.so.0,-z,nodelete
   COMMAND ${CMAKE_COMMAND} -E copy_if_different ${cargo_output}/libzlink.so ${zlink_LIBRARY}
   COMMAND ${CMAKE_COMMAND} -E copy_if_different ${cargo_output}/libzlink.a ${zlink_STATIC_LIBRARY}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMENT "Building libzlink with cargo" USES_TERMINAL VERBATIM)
 add_custom_target(zlink_cargo ALL DEPENDS ${zlink_LIBRARY} ${zlink_STATIC_LIBRARY})
+
+# The tool holds its own copy of the core, so it runs wherever it is put.
+if(ZLINK_BUILD_TOOL)
+  set(zlink_TOOL ${PROJECT_BINARY_DIR}/bin/zlink)
+  add_custom_target(zlink_tool ALL BYPRODUCTS ${zlink_TOOL}
+    COMMAND ${cargo_rustc} --bin zlink --features tool
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${cargo_output}/zlink ${zlink_TOOL}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMENT "Building the zlink command with cargo" USES_TERMINAL VERBATIM)
+endif()
 
 # What Rust's standard library needs beside libc.
 set(zlink_SYSTEM_LIBRARIES pthread dl m)

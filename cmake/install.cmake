@@ -1,5 +1,5 @@
-# Installs the libraries, the header and their descriptions. No installed file names the prefix,
-# so an installation can be moved.
+# Installs the libraries, the headers, their descriptions and the tool. No installed file names the
+# prefix, so an installation can be moved.
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
@@ -7,6 +7,9 @@ include(CMakePackageConfigHelpers)
 install(DIRECTORY ${zlink_INCLUDE_DIR}/ TYPE INCLUDE)
 install(PROGRAMS ${zlink_LIBRARY} TYPE LIB)
 install(FILES ${PROJECT_BINARY_DIR}/lib/libzlink.so ${zlink_STATIC_LIBRARY} TYPE LIB)
+if(ZLINK_BUILD_TOOL)
+  install(PROGRAMS ${zlink_TOOL} TYPE BIN)
+endif()
 
 file(RELATIVE_PATH pc_to_includedir
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

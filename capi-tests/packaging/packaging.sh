@@ -29,6 +29,16 @@ END
   LD_LIBRARY_PATH=$lib ./as-cxx
 }
 
+a_cxx_program_needs_only_the_installation() {
+  "$CXX" -std=c++17 -pthread -I"$prefix/include" -L"$lib" \
+    "$SOURCE/examples/services/request_reply.cpp" -lzlink -o program
+  LD_LIBRARY_PATH=$lib ./program
+}
+
+the_tool_runs_where_it_is_installed() {
+  test "$("$prefix/bin/zlink" --version)" = "zlink $VERSION"
+}
+
 a_program_built_with_pkg_config_completes_requests() {
   export PKG_CONFIG_PATH=$lib/pkgconfig
   test "$("$PKG_CONFIG" --modversion zlink libzlink | uniq)" = "$VERSION"

@@ -5,6 +5,8 @@
 
 #[cfg(feature = "bolt")]
 pub mod bolt;
+#[cfg(feature = "tool")]
+pub mod capture;
 mod framing;
 #[cfg(feature = "hbase")]
 pub mod hbase;
@@ -20,6 +22,8 @@ pub use outbox::{BATCH_BYTES, Outbox};
 pub use raw::Raw;
 pub use ws_stream::{StreamKind, WsStream};
 pub use zmp::Zmp;
+#[cfg(feature = "tool")]
+pub use zmp::capture::ZmpCapture;
 
 use crate::error::{Error, Result};
 use crate::message::{Exception, Filling, Head, Message, RecordQueue, RoutingId};

@@ -97,11 +97,11 @@ fn to_standard_error(level: Level, line: &str) {
 
 /// Escapes whatever could start a new line, or drive a terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().fold(String::with_capacity(text.len()), |mut safe, letter| {
-        _ = match letter {
-            '"' | '\'' | '\\' => safe.write_char(letter),
-            _ => write!(safe, "{}", letter.escape_debug()),
-        };
+    const KEPT: [char; 3] = ['"', '\'', '\\'];
+    text.split_inclusive(KEPT).fold(String::with_capacity(text.len()), |mut safe, run| {
+        // Escaping a whole run, and not each letter, spares the combining marks inside it.
+        let letters = run.trim_end_matches(KEPT);
+        _ = write!(safe, "{}{}", letters.escape_debug(), &run[letters.len()..]);
         safe
     })
 }

@@ -51,6 +51,11 @@ impl Socket {
         Ok(())
     }
 
+    /// The endpoint last bound or connected, with wildcards filled in.
+    pub fn last_endpoint(self) -> Result<String> {
+        Ok(self.enter()?.last_endpoint.clone())
+    }
+
     pub fn unbind(self, text: &str) -> Result<()> {
         let mut call = self.enter_informed()?;
         let linger = call.links.options().linger;

@@ -156,6 +156,14 @@ impl Endpoint {
         }
     }
 
+    pub fn scheme_name(&self) -> &'static str {
+        self.scheme.name
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.scheme.carrier.has_tls()
+    }
+
     pub fn is_websocket(&self) -> bool {
         self.scheme.carrier.has_websocket()
     }

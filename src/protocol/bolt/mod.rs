@@ -1,5 +1,7 @@
 //! SOFA-Bolt, a protocol of DEALER and ROUTER. Every record is a class name, a header and content.
 
+#[cfg(feature = "tool")]
+mod capture;
 mod frame;
 pub mod header_map;
 mod liveness;
@@ -14,6 +16,8 @@ use crate::error::Result;
 use crate::message::{Extras, Filling, Head, Kind, Message};
 use crate::options::{Options, SocketType};
 use crate::sys::Time;
+#[cfg(feature = "tool")]
+pub use capture::BoltCapture;
 use frame::{Dialect, Frame, PARTS, Purpose, Version};
 use liveness::Liveness;
 use reader::{Reader, queue_for};

@@ -32,9 +32,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(options: &Options) -> Self {
-        let codec = Codec::numbered(options.hbase_codec);
-        let compressor = codec.and(Compressor::numbered(options.hbase_compressor));
-        let format = BlockFormat { codec, compressor };
+        let format = BlockFormat::of(options);
         let is_registry = options.hbase_service == REGISTRY_SERVICE;
         Self {
             hello: if is_registry { REGISTRY_PREAMBLE.to_vec() } else { hello(options, format) },

@@ -11,6 +11,7 @@ use super::stash::{Scan, Stash};
 use crate::error;
 use crate::error::{Error, Result, errno};
 use crate::message::{Filling, Message, RecordQueue};
+use crate::options::Options;
 use crate::protocol::Outbox;
 
 /// The longest header of any kind. Stack traces and attributes are all that make one long.
@@ -59,6 +60,12 @@ pub struct BlockFormat {
 }
 
 impl BlockFormat {
+    /// What a client with these options asks for.
+    pub fn of(options: &Options) -> Self {
+        let codec = Codec::numbered(options.hbase_codec);
+        Self { codec, compressor: codec.and(Compressor::numbered(options.hbase_compressor)) }
+    }
+
     /// The codec as [`crate::message::Extras::codec`] holds it.
     pub fn codec_number(self) -> u8 {
         self.codec.map_or(0, |codec| codec as u8)

@@ -3,6 +3,8 @@
 //! On a received request, `Extras::codec` is the connection's [`Codec`] and `Extras::echo` is the
 //! position of its service in the server's list.
 
+#[cfg(feature = "tool")]
+mod capture;
 mod cells;
 mod client;
 mod compression;
@@ -15,6 +17,8 @@ mod stash;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "tool")]
+pub use capture::{ClientCapture, ServerCapture, starts_with_preamble};
 pub use cells::{Cell, Codec};
 pub use client::Client;
 pub use exceptions::errno_of;

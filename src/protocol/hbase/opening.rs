@@ -97,19 +97,23 @@ impl Opening {
     fn agree(&self, header: ConnectionHeader) -> Result<Terms> {
         let services = self.services.split(',').map(str::trim).filter(|name| !name.is_empty());
         let service = find("service", &header.service, (0..=u8::MAX).zip(services))?;
-        let mut format = BlockFormat::default();
-        if !header.codec_class.is_empty() {
-            let codecs = Codec::ALL.into_iter().map(|codec| (codec, codec.class()));
-            format.codec = Some(find("cell codec", &header.codec_class, codecs)?);
-            if !header.compressor_class.is_empty() {
-                let compressors = Compressor::ALL.into_iter().map(|each| (each, each.class()));
-                format.compressor =
-                    Some(find("compressor", &header.compressor_class, compressors)?);
-            }
-        }
+        let format = format_of(&header)?;
         let user = header.user_info.map(|info| info.effective_user).unwrap_or_default();
         Ok(Terms { user, service, format })
     }
+}
+
+pub fn format_of(header: &ConnectionHeader) -> Result<BlockFormat> {
+    let mut format = BlockFormat::default();
+    if !header.codec_class.is_empty() {
+        let codecs = Codec::ALL.into_iter().map(|codec| (codec, codec.class()));
+        format.codec = Some(find("cell codec", &header.codec_class, codecs)?);
+        if !header.compressor_class.is_empty() {
+            let compressors = Compressor::ALL.into_iter().map(|each| (each, each.class()));
+            format.compressor = Some(find("compressor", &header.compressor_class, compressors)?);
+        }
+    }
+    Ok(format)
 }
 
 fn find<'a, T>(
@@ -129,7 +133,7 @@ fn scan_preamble(bytes: &[u8]) -> Scan<[u8; 6]> {
     bytes.first_chunk().map_or(Scan::Needs(len), |preamble| Scan::Found(*preamble, len))
 }
 
-fn scan_header(bytes: &[u8]) -> Result<Scan<ConnectionHeader>> {
+pub fn scan_header(bytes: &[u8]) -> Result<Scan<ConnectionHeader>> {
     let Some(len) = Reader(bytes).length::<4>() else { return Ok(Scan::Needs(4)) };
     if len > HEADER_MAX {
         return Err(error!(

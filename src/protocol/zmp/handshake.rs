@@ -25,6 +25,10 @@ fn wire_number(socket_type: SocketType) -> u8 {
     }
 }
 
+pub fn type_numbered(number: u8) -> Option<SocketType> {
+    SocketType::ALL.into_iter().find(|&known| wire_number(known) == number)
+}
+
 /// These two negotiate lanes, and they alone know replies, weights and flow.
 pub fn has_lanes(socket_type: SocketType) -> bool {
     matches!(socket_type, SocketType::Dealer | SocketType::Router)
@@ -47,7 +51,7 @@ pub fn read_hello(body: &[u8], ours: SocketType, role: Role) -> Result<Greeting,
     if id.len() != usize::from(id_len) {
         return Err(malformed("a HELLO's size does not fit its routing id"));
     }
-    let theirs = SocketType::ALL.into_iter().find(|&known| wire_number(known) == number);
+    let theirs = type_numbered(number);
     let Some(peer_type) = theirs.filter(|&theirs| ours.can_talk_to(theirs)) else {
         let theirs = theirs.map_or(format!("type {number}"), |known| known.to_string());
         return Err(Violation::new(code::SOCKET_TYPE, format!("{ours} cannot talk to {theirs}")));
@@ -85,6 +89,14 @@ pub fn put_ready(options: &Options, lanes: Option<(u8, u8)>, outbox: &mut Outbox
     put_control(&[&body], outbox);
 }
 
+/// Takes a name and its value from the front of `bytes`, unless they are cut short.
+pub fn next_property<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let name_len = *bytes.split_off_first()?;
+    let name = bytes.split_off(..usize::from(name_len))?;
+    let value_len = u32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?);
+    Some((name, bytes.split_off(..value_len as usize)?))
+}
+
 /// The last value of each property that we know.
 #[derive(Default)]
 struct Properties<'a> {
@@ -98,10 +110,9 @@ struct Properties<'a> {
 impl<'a> Properties<'a> {
     fn parse(mut bytes: &'a [u8]) -> Option<Self> {
         let mut found = Self::default();
-        while let Some(&name_len) = bytes.split_off_first() {
-            let name = bytes.split_off(..usize::from(name_len))?;
-            let value_len = u32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?);
-            let value = Some(bytes.split_off(..value_len as usize)?);
+        while !bytes.is_empty() {
+            let (name, value) = next_property(&mut bytes)?;
+            let value = Some(value);
             match name {
                 SOCKET_TYPE => found.socket_type = value,
                 ROUTING_ID => found.routing_id = value,

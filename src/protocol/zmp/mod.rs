@@ -1,5 +1,7 @@
 //! ZMP v1, the protocol of every socket type but STREAM.
 
+#[cfg(feature = "tool")]
+pub mod capture;
 mod control;
 mod encode;
 mod frame;

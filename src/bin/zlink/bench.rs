@@ -1,0 +1,146 @@
+//! `bench`: requests at a fixed number in flight.
+
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use hdrhistogram::Histogram;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Map, json};
+use zlink::error;
+use zlink::error::{Result, errno};
+use zlink::message::Message;
+use zlink::options::SocketType;
+use zlink::socket::{Outcome, Socket};
+use zlink::transport::{Endpoint, Usage, Wire};
+
+use crate::cli::Bench;
+use crate::output::{print_json, print_line};
+use crate::receiving::give_back;
+use crate::sending::{failed_request, refusal, waiting};
+use crate::session::Session;
+
+const PERCENTILES: [(&str, f64); 6] =
+    [("min", 0.0), ("p50", 50.0), ("p90", 90.0), ("p99", 99.0), ("p99.9", 99.9), ("max", 100.0)];
+const BAR_STEPS: f64 = 1000.0;
+const REDRAW: Duration = Duration::from_millis(100);
+
+pub fn bench(command: &Bench, session: &Session) -> Result<()> {
+    let Bench { endpoint, settings, .. } = command;
+    let wire =
+        Endpoint::parse(endpoint, if command.serve { Usage::Bind } else { Usage::Connect })?.wire;
+    let server = command.serve.then(|| serve(command, wire, session)).transpose()?;
+    let endpoint = match &server {
+        Some((server, _)) => server.last_endpoint()?,
+        None => endpoint.clone(),
+    };
+    let socket = session.socket(SocketType::Dealer, settings, &endpoint)?;
+    socket.connect(&endpoint)?;
+    session.await_connection(socket, settings.patience())?;
+    // The loop below notices by itself.
+    session.stop_with(|| {});
+
+    let leading: &[&str] = match wire {
+        Wire::Zmp => &[],
+        Wire::Bolt => &["zlink.Bench", ""],
+        Wire::Hbase => &["Bench"],
+    };
+    let payload = vec![b'z'; command.size as usize];
+    let parts = leading.iter().map(|part| part.as_bytes()).chain([&payload[..]]);
+    let record = parts.map(Message::copy_of).collect::<Result<Vec<_>>>()?;
+
+    let style =
+        ProgressStyle::with_template("{wide_bar} {percent:>3}% {msg}").expect("it is fixed");
+    let bar = ProgressBar::new(BAR_STEPS as u64).with_style(style);
+    let measured = measure(command, session, socket, &record, &bar);
+    bar.finish_and_clear();
+    let (latencies, elapsed) = measured?;
+    if let Some((server, thread)) = server {
+        server.drain(-1)?;
+        _ = thread.join();
+    }
+    report(command, &latencies, elapsed)
+}
+
+/// Echoes on a thread until the socket has drained.
+fn serve(command: &Bench, wire: Wire, session: &Session) -> Result<(Socket, JoinHandle<()>)> {
+    let server = session.socket(SocketType::Router, &command.settings, &command.endpoint)?;
+    server.bind(&command.endpoint)?;
+    let thread = thread::spawn(move || {
+        while let Ok(record) = server.recv_record(true) {
+            // The client reports a request that gets no answer.
+            _ = give_back(server, wire, record);
+        }
+    });
+    Ok((server, thread))
+}
+
+/// Gives each request's latency in nanoseconds, and how long they all took.
+fn measure(
+    command: &Bench,
+    session: &Session,
+    socket: Socket,
+    record: &[Message],
+    bar: &ProgressBar,
+) -> Result<(Histogram<u64>, Duration)> {
+    let mut latencies = Histogram::new(3).expect("three digits are allowed");
+    let (start, mut now, mut drawn) = (Instant::now(), Duration::ZERO, Duration::ZERO);
+    let (mut asked, mut parts) = (0, Vec::new());
+    let share = |requests: u64, now: Duration| match command.count {
+        Some(count) => requests as f64 / count as f64,
+        None => now.div_duration_f64(command.duration),
+    };
+    loop {
+        while asked - latencies.len() < command.window.into()
+            && share(asked, now) < 1.0
+            && !session.is_stopping()
+        {
+            record.clone_into(&mut parts);
+            let mut submit = waiting(start.elapsed().as_nanos() as usize);
+            socket.request(None, &mut parts, 0, &mut submit).map_err(|why| refusal(socket, why))?;
+            asked += 1;
+        }
+        if asked == latencies.len() {
+            return Ok((latencies, now));
+        }
+        let completion = match socket.completion(true) {
+            // The request's own timeout ends the wait.
+            Err(why) if why.errno() == errno::EAGAIN => continue,
+            completion => completion?,
+        };
+        let Outcome::Request { extras, parts } = completion.outcome else { continue };
+        if extras.errno != 0 {
+            let failure = failed_request(socket, &extras, &parts);
+            return Err(failure.during(format_args!("after {} replies", latencies.len())));
+        }
+        now = start.elapsed();
+        let latency = (now.as_nanos() as usize).wrapping_sub(completion.user_context);
+        latencies.record(latency as u64).map_err(|why| error!(EOVERFLOW, "{why}"))?;
+        if now - drawn >= REDRAW {
+            drawn = now;
+            bar.set_position((share(latencies.len(), now) * BAR_STEPS) as u64);
+            bar.set_message(format!("{:.0} a second", latencies.len() as f64 / now.as_secs_f64()));
+        }
+    }
+}
+
+fn report(command: &Bench, latencies: &Histogram<u64>, elapsed: Duration) -> Result<()> {
+    let (count, seconds, Bench { size, window, .. }) =
+        (latencies.len(), elapsed.as_secs_f64(), command);
+    let rate = count as f64 / seconds;
+    let marks =
+        PERCENTILES.map(|(name, at)| (name, latencies.value_at_percentile(at) as f64 / 1e3));
+    if command.json {
+        let marks = Map::from_iter(marks.map(|(name, latency)| (name.into(), latency.into())));
+        return print_json(&json!({
+            "requests": count, "size": size, "window": window,
+            "seconds": seconds, "rate": rate, "latency_us": marks,
+        }));
+    }
+    let megabytes = rate * f64::from(*size) / 1e6;
+    let marks = marks.map(|(name, latency)| format!("{name} {latency:.1}")).join(", ");
+    print_line(format!(
+        "requests     {count} of {size} B in {seconds:.2} s, {window} in flight\n\
+         rate         {rate:.0} a second, {megabytes:.1} MB/s\n\
+         latency, us  {marks}"
+    ))
+}

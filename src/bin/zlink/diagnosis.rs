@@ -1,0 +1,94 @@
+//! A connection's failure, as the mistake that most likely lies behind it.
+
+use zlink::error::{Error, errno};
+use zlink::link::{Failure, FailureKind, FailureStage};
+use zlink::options::SocketType;
+
+use crate::settings::in_flags;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    UnknownHost,
+    NothingListening,
+    Unreachable,
+    BadCertificate,
+    WrongSocketType,
+    WrongProtocol,
+    Refused,
+    /// The peer left, or never spoke, where it was expected to greet us.
+    NoHandshake,
+    ConnectionLost,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UnknownHost => "unknown host",
+            Self::NothingListening => "nothing listening",
+            Self::Unreachable => "unreachable",
+            Self::BadCertificate => "bad certificate",
+            Self::WrongSocketType => "wrong socket type",
+            Self::WrongProtocol => "wrong protocol",
+            Self::Refused => "refused",
+            Self::NoHandshake => "no handshake (wrong protocol?)",
+            Self::ConnectionLost => "connection lost",
+        }
+    }
+
+    fn of(failure: &Failure) -> Self {
+        use FailureStage::*;
+        let text = failure.error.text();
+        match (failure.stage, failure.kind) {
+            (Resolve, _) => Self::UnknownHost,
+            (_, FailureKind::Refused | FailureKind::EndpointMissing) => Self::NothingListening,
+            (Transport, _) => Self::Unreachable,
+            (Tls, _) if text.contains("certificate") => Self::BadCertificate,
+            (Handshake, _) if text.contains("socket type mismatch") => Self::WrongSocketType,
+            _ if text.starts_with("the HBase server ended") => Self::Refused,
+            (_, FailureKind::ProtocolFailed) => Self::WrongProtocol,
+            // Another protocol's first bytes make an absurd HBase length.
+            _ if failure.error.errno() == errno::EMSGSIZE => Self::WrongProtocol,
+            (Established, _) => Self::ConnectionLost,
+            _ => Self::NoHandshake,
+        }
+    }
+}
+
+pub struct Diagnosis {
+    pub endpoint: String,
+    pub stage: FailureStage,
+    pub cause: Cause,
+    pub detail: String,
+}
+
+impl Diagnosis {
+    pub fn of(endpoint: &str, failure: &Failure) -> Self {
+        let (cause, detail) = (Cause::of(failure), in_flags(failure.error.text()));
+        Self { endpoint: endpoint.into(), stage: failure.stage, cause, detail }
+    }
+
+    /// What the peer said that it is, if that was the trouble.
+    pub fn peer_type(&self) -> Option<SocketType> {
+        let (_, name) = self.detail.rsplit_once(" cannot talk to ")?;
+        SocketType::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+impl From<Diagnosis> for Error {
+    fn from(diagnosis: Diagnosis) -> Self {
+        let Diagnosis { endpoint, cause, detail, .. } = &diagnosis;
+        let command = match diagnosis.peer_type() {
+            Some(SocketType::Pub | SocketType::XPub) => "sub",
+            Some(SocketType::Sub | SocketType::XSub) => "pub --connect",
+            Some(SocketType::Router) => "request",
+            Some(SocketType::Dealer) => "echo --connect",
+            Some(_) => "send --pair",
+            None if matches!(cause, Cause::WrongProtocol | Cause::NoHandshake) => "probe",
+            None => "",
+        };
+        let advice =
+            if command.is_empty() { String::new() } else { format!("; try zlink {command}") };
+        let detail = detail.trim_start_matches("socket type mismatch: ");
+        Self::new(errno::ENOTCONN, format!("{} at {endpoint}: {detail}{advice}", cause.name()))
+    }
+}

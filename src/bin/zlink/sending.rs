@@ -1,0 +1,199 @@
+//! `request`, `send` and `pub`.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use zlink::error;
+use zlink::error::{Error, Result, errno};
+use zlink::link::DropCause;
+use zlink::message::{Extras, Message};
+use zlink::options::{Opt, SocketType};
+use zlink::socket::{Delivery, Receive, Socket, Submit};
+use zlink::transport::Usage;
+
+use crate::cli::{self, Link};
+use crate::input::{EACH_INPUT, each_record};
+use crate::output::text;
+use crate::session::{GLANCE, Session, loss};
+use crate::settings::{assign, flag};
+
+/// How many distinct prefixes a publisher remembers, to show beside a topic that none matches.
+const PREFIXES_SHOWN: usize = 8;
+
+pub fn request(command: &cli::Request, session: &Session) -> Result<()> {
+    let cli::Request { link, source, sink } = command;
+    sink.check()?;
+    let socket = open_to_peer(SocketType::Dealer, link, session)?;
+    each_record(&source.parts, source.input, |parts| {
+        let start = Instant::now();
+        let (extras, reply) = socket.call(None, parts, 0).map_err(|why| refusal(socket, why))?;
+        if extras.errno != 0 {
+            return Err(failed_request(socket, &extras, &reply));
+        }
+        let latency = start.elapsed().as_micros() as u64;
+        sink.print(&reply, || json!({ "codec": extras.codec, "latency_us": latency }))
+    })
+}
+
+pub fn failed_request(socket: Socket, extras: &Extras, parts: &[Message]) -> Error {
+    if let Some(lost) = loss(socket).filter(|_| extras.errno == errno::ENOTCONN) {
+        return lost.during("the request may have run");
+    }
+    let mut why = match (&extras.exception, extras.errno) {
+        (Some(exception), _) => format!("{}: {}", exception.class, exception.text),
+        (None, errno::ETIMEDOUT) => "no reply came in time".into(),
+        (None, errno::EBUSY) => "the peer is busy or has no worker, so it did not run".into(),
+        (None, errno) => io::Error::from_raw_os_error(errno).to_string(),
+    };
+    if extras.status != 0 {
+        why += &format!(" (Bolt status {:#04x})", extras.status);
+    }
+    why.extend(
+        parts.iter().filter(|part| !part.is_empty()).map(|part| format!(": {}", text(part))),
+    );
+    error!(EIO, "the request failed: {why}")
+}
+
+pub fn send(command: &cli::Send, session: &Session) -> Result<()> {
+    let cli::Send { link, source, pair } = command;
+    let kind = if *pair { SocketType::Pair } else { SocketType::Dealer };
+    let socket = open_to_peer(kind, link, session)?;
+    each_record(&source.parts, source.input, |parts| {
+        socket.send(None, parts, &mut waiting(0)).map_err(|why| refusal(socket, why))
+    })?;
+    await_delivery(socket, link.settings.patience())
+}
+
+pub fn waiting(user_context: usize) -> Submit {
+    Submit { wait: true, user_context, id: 0 }
+}
+
+pub fn publish(command: &cli::Pub, session: &Session) -> Result<()> {
+    let cli::Pub { link, topic, source, wait } = command;
+    let hear_all = |socket| assign(socket, &[flag(Opt::Verbose, true)]);
+    let socket = session.open(SocketType::XPub, link, Usage::Bind, hear_all)?;
+    let mut wishes = Subscriptions::default();
+    await_others(link, Usage::Bind, "subscription", || Ok(wishes.hear(socket)? >= *wait))?;
+
+    let mut pattern = [std::slice::from_ref(topic), &source.parts].concat();
+    if source.parts.is_empty() && topic != EACH_INPUT {
+        pattern.push(EACH_INPUT.into());
+    }
+    each_record(&pattern, source.input, |record| {
+        wishes.hear(socket)?;
+        let [topic, parts @ ..] = record else { unreachable!("no input is without parts") };
+        socket.publish(topic, parts, true).map_err(|why| refusal(socket, why))
+    })?;
+    await_delivery(socket, link.settings.patience())?;
+
+    let tally = socket.counters(None)?;
+    let unmatched = tally.dropped[DropCause::NoSubscriber as usize];
+    let wanted = Vec::from_iter(wishes.prefixes).join(", ");
+    let wanted = if wanted.is_empty() { "nothing" } else { &wanted };
+    let news =
+        format!("no subscription matched {unmatched} of the records; subscribers want {wanted}");
+    match unmatched {
+        0 => {}
+        _ if tally.sent == 0 => return Err(Error::new(errno::ENOENT, news)),
+        _ => session.note(news),
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Subscriptions {
+    count: u64,
+    prefixes: BTreeSet<String>,
+    buffer: Vec<u8>,
+}
+
+impl Subscriptions {
+    /// Takes those that have come, and says how many there have been.
+    fn hear(&mut self, socket: Socket) -> Result<u64> {
+        loop {
+            let mut heard = Delivery::default();
+            let receive = Receive::Subscription(&mut self.buffer);
+            match socket.recv(receive, &mut Vec::new(), false, &mut heard) {
+                Ok(()) if heard.subscribed => {
+                    self.count += 1;
+                    if self.prefixes.len() < PREFIXES_SHOWN {
+                        let prefix = &self.buffer[..heard.topic_len.min(255)];
+                        self.prefixes.insert(format!("\"{}\"", text(prefix)));
+                    }
+                }
+                Ok(()) => {}
+                Err(why) if why.errno() == errno::ENOBUFS => self.buffer.resize(heard.topic_len, 0),
+                Err(why) if why.errno() == errno::EAGAIN => return Ok(self.count),
+                Err(why) => return Err(why),
+            }
+        }
+    }
+}
+
+fn open_to_peer(kind: SocketType, link: &Link, session: &Session) -> Result<Socket> {
+    let socket = session.open(kind, link, Usage::Connect, |_| Ok(()))?;
+    if link.usage(Usage::Connect) == Usage::Bind {
+        await_others(link, Usage::Connect, "peer", || Ok(socket.counters(None)?.peers > 0))?;
+    }
+    Ok(socket)
+}
+
+/// A listener waits for ever unless told otherwise: its user has another command to type.
+fn await_others(
+    link: &Link,
+    usual: Usage,
+    what: &str,
+    mut have_come: impl FnMut() -> Result<bool>,
+) -> Result<()> {
+    let start = Instant::now();
+    let limit = match link.usage(usual) {
+        Usage::Bind => link.settings.timeout.unwrap_or(Duration::MAX),
+        Usage::Connect => link.settings.patience(),
+    };
+    while !have_come()? {
+        if start.elapsed() >= limit {
+            return Err(error!(ETIMEDOUT, "timed out waiting for a {what} at {}", link.endpoint));
+        }
+        sleep(GLANCE);
+    }
+    Ok(())
+}
+
+/// Explains why the socket would not take a record.
+pub fn refusal(socket: Socket, error: Error) -> Error {
+    match socket.counters(None) {
+        _ if error.errno() == errno::EINVAL || error.errno() == errno::ENOTSUP => error,
+        Ok(tally) if tally.peers == 0 => loss(socket).unwrap_or(error),
+        Ok(tally) if tally.queued > 0 && error.errno() == errno::EAGAIN => full_queue(tally.queued),
+        _ => error,
+    }
+}
+
+fn full_queue(queued: u64) -> Error {
+    error!(EAGAIN, "full queue: the peer is connected but not reading, and {queued} records wait")
+}
+
+/// Succeeds only if every record that had a taker has left. A slow peer is waited for.
+fn await_delivery(socket: Socket, patience: Duration) -> Result<()> {
+    let (mut tally, mut last_progress) = (socket.counters(None)?, Instant::now());
+    while tally.queued > 0 {
+        if last_progress.elapsed() >= patience {
+            return Err(refusal(socket, full_queue(tally.queued)));
+        }
+        sleep(GLANCE);
+        let before = std::mem::replace(&mut tally, socket.counters(None)?);
+        if tally.queued < before.queued {
+            last_progress = Instant::now();
+        }
+    }
+    match [DropCause::SubscriberFull, DropCause::Unsent].map(|why| tally.dropped[why as usize]) {
+        [0, 0] => Ok(()),
+        [0, lost] => Err(error!(ENOTCONN, "{lost} records were lost: {}", tally.last_failure)),
+        [skipped, _] => {
+            Err(error!(EAGAIN, "full queue: slow subscribers missed {skipped} records"))
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! What every command shares: its sockets, the log, signals and the closing summary.
+
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use zlink::context::Context;
+use zlink::error;
+use zlink::error::{Error, Result};
+use zlink::link::{DropCause, Failure, FailureStage, Tally};
+use zlink::options::SocketType;
+use zlink::runtime::log::{self, Level};
+use zlink::socket::Socket;
+use zlink::transport::{Endpoint, Usage, Wire};
+
+use crate::cli::{Link, Reporting, Settings};
+use crate::diagnosis::{Cause, Diagnosis};
+use crate::output::{die_of, say};
+use crate::settings::in_flags;
+
+/// The pause between looks at a state that no call waits for.
+pub const GLANCE: Duration = Duration::from_millis(5);
+
+pub struct Session {
+    pub context: Arc<Context>,
+    reporting: Reporting,
+    /// Those that the summary covers.
+    sockets: Mutex<Vec<Socket>>,
+    /// Makes the command finish by itself. Without it a signal ends the process at once.
+    stop: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    signal: AtomicI32,
+    linger: OnceLock<Duration>,
+}
+
+impl Session {
+    pub fn run(reporting: Reporting, command: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let (context, sockets, stop, signal) =
+            (Context::new()?, Mutex::default(), OnceLock::new(), AtomicI32::new(0));
+        let session =
+            Arc::new(Self { context, reporting, sockets, stop, signal, linger: OnceLock::new() });
+        let (mut signals, watcher) = (Signals::new([SIGINT, SIGTERM])?, Arc::clone(&session));
+        thread::spawn(move || signals.forever().for_each(|signal| watcher.on_signal(signal)));
+        log::set_sink(Some(Box::new(|_, line| say(in_flags(&without_handle(line))))));
+        match reporting.verbose {
+            0 => {}
+            1 => log::set_level(Level::Info),
+            _ => log::set_level(Level::Debug),
+        }
+
+        let outcome = command(&session);
+        let signal = session.signal.load(Ordering::Relaxed);
+        if reporting.stats || signal != 0 {
+            session.summarise();
+        }
+        if signal != 0 {
+            outcome.unwrap_or_else(|error| say(in_flags(error.text())));
+            die_of(signal);
+        }
+        outcome.and_then(|()| session.close())
+    }
+
+    fn on_signal(&self, signal: i32) {
+        match (self.signal.swap(signal, Ordering::Relaxed), self.stop.get()) {
+            (0, Some(stop)) => stop(),
+            _ => {
+                self.summarise();
+                die_of(signal);
+            }
+        }
+    }
+
+    /// The first signal calls `stop`, and only a second one ends the process.
+    pub fn stop_with(&self, stop: impl Fn() + Send + Sync + 'static) {
+        _ = self.stop.set(Box::new(stop));
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.signal.load(Ordering::Relaxed) != 0
+    }
+
+    pub fn note(&self, text: impl AsRef<str>) {
+        if !self.reporting.quiet {
+            say(text);
+        }
+    }
+
+    /// From now on refused peers and dropped records are reported as they happen.
+    pub fn start_warning(&self) {
+        if !self.reporting.quiet && !log::is_on(Level::Warn) {
+            log::set_level(Level::Warn);
+        }
+    }
+
+    pub fn socket(&self, kind: SocketType, settings: &Settings, endpoint: &str) -> Result<Socket> {
+        let socket = self.context.socket(kind)?;
+        self.sockets.lock().push(socket);
+        _ = self.linger.set(settings.patience());
+        settings.apply(socket, endpoint).map(|()| socket)
+    }
+
+    /// Binds or connects, without waiting for a peer.
+    pub fn attach(&self, socket: Socket, endpoint: &str, usage: Usage) -> Result<()> {
+        if usage == Usage::Connect {
+            return socket.connect(endpoint);
+        }
+        self.start_warning();
+        socket.bind(endpoint)?;
+        self.note(format!("{} listening on {}", socket.socket_type()?, socket.last_endpoint()?));
+        Ok(())
+    }
+
+    /// A socket that is listening, or has reached its peer. `prepare` runs before either.
+    pub fn open(
+        &self,
+        kind: SocketType,
+        link: &Link,
+        usual: Usage,
+        prepare: impl FnOnce(Socket) -> Result<()>,
+    ) -> Result<Socket> {
+        let (socket, usage) =
+            (self.socket(kind, &link.settings, &link.endpoint)?, link.usage(usual));
+        prepare(socket)?;
+        self.attach(socket, &link.endpoint, usage)?;
+        if usage == Usage::Connect {
+            self.await_connection(socket, link.settings.patience())?;
+        }
+        Ok(socket)
+    }
+
+    /// Only a missing listener is worth waiting out: a script may have just started it.
+    pub fn await_connection(&self, socket: Socket, patience: Duration) -> Result<()> {
+        let (start, mut has_told) = (Instant::now(), false);
+        let endpoint = socket.last_endpoint()?;
+        while let Some(failure) = attempt(socket, patience)? {
+            // A peer that has come and gone may have left records.
+            if failure.stage == FailureStage::Established || socket.counters(None)?.arrived > 0 {
+                break;
+            }
+            let diagnosis = Diagnosis::of(&endpoint, &failure);
+            if diagnosis.cause != Cause::NothingListening || start.elapsed() >= patience {
+                return Err(diagnosis.into());
+            }
+            if start.elapsed() >= Duration::from_secs(1) && !has_told {
+                self.note(format!("nothing is listening at {endpoint} yet"));
+                has_told = true;
+            }
+            thread::sleep(GLANCE);
+        }
+        self.start_warning();
+        Ok(())
+    }
+
+    fn summarise(&self) {
+        for socket in self.sockets.lock().iter() {
+            if let (Ok(kind), Ok(tally)) = (socket.socket_type(), socket.counters(None)) {
+                summary(&tally).into_iter().for_each(|line| say(format!("{kind} {line}")));
+            }
+        }
+    }
+
+    /// Succeeds when the peers have acknowledged all that was sent.
+    fn close(&self) -> Result<()> {
+        let start = Instant::now();
+        std::mem::take(&mut *self.sockets.lock()).into_iter().try_for_each(Socket::close)?;
+        self.context.terminate();
+        if self.linger.get().is_some_and(|&linger| start.elapsed() >= linger) {
+            return Err(error!(EAGAIN, "full queue: the peer has not taken the last records"));
+        }
+        Ok(())
+    }
+}
+
+/// A log line starts with a socket's type and its handle, which tells a shell's user nothing.
+fn without_handle(line: &str) -> String {
+    match line.split_once(": ").and_then(|(label, rest)| Some((label.split_once(" 0x")?, rest))) {
+        Some(((kind, _), rest)) => format!("{kind}: {rest}"),
+        None => line.into(),
+    }
+}
+
+/// The last failure of the socket's one connect.
+pub fn last_failure(socket: Socket) -> Result<Option<Failure>> {
+    let mut failure = None;
+    socket.attempts(|attempts| {
+        failure = attempts.first().and_then(|attempt| attempt.last_failure.clone());
+        Ok(())
+    })?;
+    Ok(failure)
+}
+
+/// Waits until the socket's one connect has a peer, which is `None`, or has failed.
+pub fn attempt(socket: Socket, patience: Duration) -> Result<Option<Failure>> {
+    // Dialling and the handshake each time out by themselves, which says more than we could.
+    let deadline = Instant::now() + 3 * patience;
+    while socket.counters(None)?.peers == 0 {
+        if let Some(failure) = last_failure(socket)? {
+            return Ok(Some(failure));
+        }
+        if Instant::now() >= deadline {
+            return Err(error!(ETIMEDOUT, "no connection to {} in time", socket.last_endpoint()?));
+        }
+        thread::sleep(GLANCE);
+    }
+    Ok(None)
+}
+
+/// Why the socket's connection ended, if it is one that dials.
+pub fn loss(socket: Socket) -> Option<Error> {
+    let endpoint = Endpoint::parse(&socket.last_endpoint().ok()?, Usage::Connect).ok()?;
+    let mut diagnosis = Diagnosis::of(&endpoint.text, &last_failure(socket).ok()??);
+    // A Bolt or HBase server has no greeting but its first reply.
+    let was_greeted = endpoint.wire == Wire::Zmp || socket.counters(None).ok()?.arrived > 0;
+    if diagnosis.cause == Cause::ConnectionLost && !was_greeted {
+        diagnosis.cause = Cause::NoHandshake;
+    }
+    Some(diagnosis.into())
+}
+
+fn summary(tally: &Tally) -> Vec<String> {
+    let drops = |outbound: bool| -> String {
+        let counts = DropCause::ALL.map(|cause| (cause, tally.dropped[cause as usize]));
+        let counts =
+            counts.into_iter().filter(|(cause, n)| *n > 0 && cause.is_outbound() == outbound);
+        counts.map(|(cause, count)| format!(" + {count} dropped ({})", cause.name())).collect()
+    };
+    let Tally { offered, sent, queued, arrived, received, waiting, bytes_out, bytes_in, .. } =
+        tally;
+    let Tally { peers, blocked, timeouts, redials, failures, last_failure, .. } = tally;
+    let (lost_out, lost_in) = (drops(true), drops(false));
+    let mut lines = vec![
+        format!(
+            "out: {offered} offered = {sent} sent + {queued} queued{lost_out}; {bytes_out} bytes"
+        ),
+        format!(
+            "in: {arrived} arrived = {received} received + {waiting} waiting{lost_in}; {bytes_in} bytes"
+        ),
+        format!(
+            "peers {peers}, full queues {blocked}, timeouts {timeouts}, redials {redials}, \
+             ended connections {failures}"
+        ),
+    ];
+    lines.extend((*failures > 0).then(|| format!("last ended: {}", in_flags(last_failure))));
+    lines
+}
