@@ -18,6 +18,7 @@ use super::{
 };
 use crate::error;
 use crate::error::Result;
+use crate::message::Kind;
 use crate::options::{Opt, Options, SocketType};
 use crate::protocol::{Greeting, record_limit};
 use crate::runtime::Bell;
@@ -230,6 +231,8 @@ impl Links {
         let Channel::Pipe(end) = &mut peer.channel else { return };
         let (limit, before) = (end.far_reader_limit, peer.inbox.len());
         let news = end.absorb(&mut peer.inbox, &mut peer.replies);
+        let is_plain = peer.inbox.front().is_some_and(|head| head.kind == Kind::Data);
+        self.streamed_to = is_plain && peer.inbox.len() > before + 1;
         let limit_changed = limit != end.far_reader_limit;
         let room = peer.blocked && end.has_room_again();
         if peer.inbox.len() > before || !peer.replies.is_empty() {

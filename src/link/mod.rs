@@ -118,6 +118,8 @@ pub struct Links {
     attached: Attached,
     generated_ids: u32,
     resumed: bool,
+    /// The last look at a pipe found several plain records.
+    streamed_to: bool,
 
     pub events: VecDeque<LinkEvent>,
     /// The [`NoticeKind`] bits that somebody listens for.
@@ -162,6 +164,7 @@ impl Links {
             attached: Attached::default(),
             generated_ids: 0,
             resumed: false,
+            streamed_to: false,
             events: VecDeque::new(),
             notice_mask: 0,
             counters: Counters { label, ..Counters::default() },
@@ -234,6 +237,11 @@ impl Links {
     #[inline]
     pub fn has_lanes(&self) -> bool {
         !self.lanes.is_empty()
+    }
+
+    #[inline]
+    pub fn is_streamed_to(&self) -> bool {
+        self.streamed_to
     }
 
     /// Whether anything is bound or being dialled.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Spinner;
 use super::primitives::{AtomicBool, Events, Poll, Registry, Time, Token, Waker};
-use super::tuning::EVENTS;
+use super::tuning::{BATCHING, EVENTS};
 
 /// The bell's token. A turn has nothing to do for it but look at [`Bell::answer`].
 pub const BELL: Token = Token(usize::MAX);
@@ -28,6 +28,8 @@ pub enum Patience {
     SpinThenSleep,
     /// No descriptor carries records, so polling need not enter the kernel.
     SpinOnBellThenSleep,
+    /// As that, after a moment in which a streaming inproc sender is left alone.
+    LetBatchForm,
 }
 
 impl Lease {
@@ -67,6 +69,9 @@ impl Lease {
             Patience::SpinThenSleep => spinner
                 .spin(now, || Self::poll(poll, events, Some(Duration::ZERO)) || bell.is_rung()),
             Patience::SpinOnBellThenSleep => spinner.spin(now, || bell.is_rung()),
+            Patience::LetBatchForm => {
+                spinner.spin(now, || Time::now() >= now + BATCHING && bell.is_rung())
+            }
         };
         if !found {
             bell.arm(true);

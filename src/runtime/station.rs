@@ -111,7 +111,7 @@ impl<W: Copy + PartialEq> Station<W> {
     /// Tells everyone what they need to know. It runs before the lock is released.
     #[inline(always)]
     pub fn settle(&mut self, work: &impl Work<Want = W>) {
-        if self.holder_wants.is_some() || !self.waiters.is_empty() || !self.watchers.is_empty() {
+        if self.holder_wants.is_some() || !self.waiters.is_empty() || self.watchers.is_awaited() {
             self.notify(work);
         }
         let unannounced = work.is_runnable() && !self.bell.is_rung();
@@ -133,7 +133,7 @@ impl<W: Copy + PartialEq> Station<W> {
                 waiter.signal();
             }
         }
-        if !self.watchers.is_empty() {
+        if self.watchers.is_awaited() {
             self.watchers.announce(work.readiness(self.watchers.asked()));
         }
     }
@@ -295,7 +295,9 @@ fn hold<S: Seat>(
     station.holder_wants = None;
     station.unsampled |= lease.is_saturated();
     station.holds = station.holds.wrapping_add(1);
-    if patience == Patience::SpinOnBellThenSleep && station.holds == 0 {
+    if matches!(patience, Patience::SpinOnBellThenSleep | Patience::LetBatchForm)
+        && station.holds == 0
+    {
         // Listeners and dials are still heard while the bell alone keeps the socket busy.
         work.turn(Some(lease.events()), now);
         lease.sample();

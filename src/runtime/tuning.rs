@@ -8,6 +8,9 @@ pub const SPIN: Duration = Duration::from_micros(25);
 /// After a miss, polling is skipped for 1, 3, 7 ... waits up to this many. Without it, a peer on
 /// the same core cannot run while we poll for its answer.
 pub const SPIN_SKIP_MAX: u8 = 255;
+/// An inproc receiver that looks after every message keeps taking the queue's cache lines from a
+/// streaming sender, which slows both threefold. So after a batch it stays away for this long.
+pub const BATCHING: Duration = Duration::from_micros(10);
 
 /// A sender that has been quiet for this long is not streaming, so its message goes out at once.
 pub const QUIET: Duration = Duration::from_micros(20);

@@ -121,6 +121,12 @@ impl Watchers {
         waiting.fold(0, |asked, watcher| asked | watcher.mask)
     }
 
+    /// Whether anybody needs telling. A poller that found the source ready will come by itself.
+    #[inline]
+    pub fn is_awaited(&self) -> bool {
+        self.flag.is_some() || self.pollers.iter().any(|watcher| !watcher.listed)
+    }
+
     pub fn has_flag(&self) -> bool {
         self.flag.is_some()
     }

@@ -161,7 +161,9 @@ impl Filters {
         std::iter::successors(root, |&(_, node, rest)| {
             let id = node.child(*rest.first()?)?;
             let child = self.node(id);
-            Some((id, child, rest.strip_prefix(&child.label[..])?))
+            // Labels are short, and a call to `memcmp` would cost more than this loop.
+            let (start, rest) = rest.split_at_checked(child.label.len())?;
+            start.iter().zip(&child.label).all(|(a, b)| a == b).then_some((id, child, rest))
         })
     }
 

@@ -232,12 +232,16 @@ impl State {
     /// The peer whose turn it was has delivered, and goes to the back if it has more.
     #[inline(always)]
     pub(super) fn pass_turn(&mut self, peer: PeerId) {
+        let inbox = self.links[peer].inbox();
         let plain = |head: &Head| match head.kind {
-            Kind::Data => !matches!(self.socket_type, Sub | XSub),
+            Kind::Data if matches!(self.socket_type, Sub | XSub) => {
+                inbox.front_part().is_some_and(|topic| self.wants(topic)) && !self.conflates(peer)
+            }
+            Kind::Data => true,
             Kind::Request => !self.reply_tokens.is_full(),
             _ => false,
         };
-        if self.deliverable.len() > 1 || !self.links[peer].inbox().front().is_some_and(plain) {
+        if self.deliverable.len() > 1 || !inbox.front().is_some_and(plain) {
             self.deliverable.pop_front();
             self.standings[peer].listed = false;
             self.sift(peer);

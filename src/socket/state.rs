@@ -321,6 +321,7 @@ impl Work for State {
         match (self.links.options().busy_poll, self.links.has_lanes()) {
             (false, _) => Patience::Sleep,
             (true, true) => Patience::SpinThenSleep,
+            (true, false) if self.links.is_streamed_to() => Patience::LetBatchForm,
             (true, false) => Patience::SpinOnBellThenSleep,
         }
     }

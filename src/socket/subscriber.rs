@@ -109,19 +109,27 @@ impl State {
         true
     }
 
+    /// An XSUB leaves the filtering to its publishers.
+    #[inline(always)]
+    pub(super) fn wants(&self, topic: &[u8]) -> bool {
+        self.socket_type == XSub
+            || self.subscriber.matcher.is_match(topic) != self.links.options().invert_matching
+    }
+
+    #[inline(always)]
+    pub(super) fn conflates(&self, peer: PeerId) -> bool {
+        self.links[peer].conflates || self.socket_type == Sub && self.links.options().conflate
+    }
+
     /// Drops or conflates the peer's first publication. False if it is to be delivered as it is.
     #[inline]
     pub(super) fn screen_publication(&mut self, peer: PeerId) -> bool {
-        let (link, options) = (&self.links[peer], self.links.options());
-        let Some(topic) = link.inbox().front_part() else {
+        let link = &self.links[peer];
+        let Some(topic) = link.inbox().front_part().filter(|topic| self.wants(topic)) else {
             return self.discard(peer, DropCause::Unwanted);
         };
-        let is_sub = self.socket_type == Sub;
-        if is_sub && self.subscriber.matcher.is_match(topic) == options.invert_matching {
-            return self.discard(peer, DropCause::Unwanted);
-        }
-        let conflates = is_sub && options.conflate || link.conflates;
-        if !conflates || !self.subscriber.conflated.has_room(topic, link.receive_limit()) {
+        if !self.conflates(peer) || !self.subscriber.conflated.has_room(topic, link.receive_limit())
+        {
             return false;
         }
         let mut record = Vec::new();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use socket2::Socket;
 
-use super::{Endpoint, Received, Stage, Stream, StreamFacts};
+use super::{Endpoint, Received, Stage, Stream, StreamFacts, tuning};
 
 /// The kernel refuses a longer list of buffers.
 const MAX_PIECES: usize = libc::UIO_MAXIOV as usize;
@@ -22,11 +22,12 @@ pub(super) struct Plain {
 
 impl Plain {
     pub fn accepted(socket: Socket, endpoint: Arc<Endpoint>, remote: Option<SocketAddr>) -> Self {
+        tuning::tune_for_peer(&socket, remote);
         Self { socket, endpoint, remote, connecting: false }
     }
 
     pub fn dialled(socket: Socket, endpoint: Arc<Endpoint>, remote: Option<SocketAddr>) -> Self {
-        Self { socket, endpoint, remote, connecting: true }
+        Self { connecting: true, ..Self::accepted(socket, endpoint, remote) }
     }
 
     fn local(&self) -> Option<SocketAddr> {

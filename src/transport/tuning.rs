@@ -1,6 +1,7 @@
 //! Kernel sockets made to a zlink socket's options.
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
@@ -18,6 +19,10 @@ struct Setting {
 const IDLE_SECONDS: Setting = Setting { default: 30, max: 32767 };
 const INTERVAL_SECONDS: Setting = Setting { default: 10, max: 32767 };
 const PROBES: Setting = Setting { default: 3, max: 127 };
+
+/// What the kernel holds beyond the bytes in flight. Left alone it takes megabytes, which have gone
+/// cold by the time that they are sent, and which no byte limit accounts for.
+const UNSENT_BYTES: u32 = 64 << 10;
 
 impl Setting {
     fn of(&self, option: i32) -> u32 {
@@ -47,6 +52,14 @@ pub(super) fn size_buffers(socket: &Socket, options: &Options) -> io::Result<()>
     Ok(())
 }
 
+/// Loopback has no congestion, and an algorithm that paces, such as BBR, only slows it down.
+pub(super) fn tune_for_peer(socket: &Socket, peer: Option<SocketAddr>) {
+    if peer.is_some_and(|peer| peer.ip().to_canonical().is_loopback()) {
+        // Every kernel has Reno; if it is forbidden, the connection works as it is.
+        _ = socket.set_tcp_congestion(b"reno");
+    }
+}
+
 fn tune_ip(socket: &Socket, domain: Domain, options: &Options) -> Result<()> {
     if domain == Domain::IPV6 {
         socket.set_only_v6(false)?;
@@ -70,6 +83,9 @@ fn tune_ip(socket: &Socket, domain: Domain, options: &Options) -> Result<()> {
 fn tune_tcp(socket: &Socket, options: &Options) -> io::Result<()> {
     if options.tcp_nodelay > 0 {
         socket.set_tcp_nodelay(true)?;
+    }
+    if options.sndbuf < 0 {
+        socket.set_tcp_notsent_lowat(UNSENT_BYTES)?;
     }
     if options.tcp_keepalive != 0 {
         let seconds = |count: u32| Duration::from_secs(count.into());
