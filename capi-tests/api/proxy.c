@@ -110,3 +110,15 @@ TEST(d11_a_capture_must_be_a_socket) {
     CHECK_FAILS(zlink_proxy(link.sender, link.receiver, test_context()),
                 ZLINK_CONFIG_INVALID_HANDLE, EFAULT);
 }
+
+TEST(a05_a_long_timeout_ends_the_one_request_of_a_broker_that_is_otherwise_idle) {
+    const link_t front = open_link(pairing_named("dealer-router"), TCP),
+                 back = open_link(pairing_named("dealer-router"), TCP);
+    SET_TYPED(dealer, back.sender, ZLINK_DEALER_OPT_REQUEST_TIMEOUT_MS, 1000);
+    call_t *proxy = start_proxy(front.receiver, back.sender, NULL);
+    expect_no_record(back.receiver);
+    CHECK_LASTS(1000, expect_outcome(front.sender, send_request(front.sender, NULL, PARTS("job")),
+                                     ZLINK_REQUEST_TIMED_OUT, NO_PARTS));
+    expect_record(back.receiver, PARTS("job"));
+    stop_proxy(proxy);
+}

@@ -155,6 +155,7 @@ impl Broker {
             self.replies.push(failure(request, errno));
         }
         workers.links.uncork();
+        workers.start_timeouts();
     }
 
     /// All the requests of one outage share one wait, so a queue of them does not multiply it.
