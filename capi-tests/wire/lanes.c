@@ -198,6 +198,17 @@ TEST_EACH_RAW(binder_pairs_interleaved_lanes_by_routing_id) {
     }
 }
 
+TEST_EACH_RAW(binder_pairs_only_lanes_that_came_to_one_endpoint) {
+    void *router = test_socket(ROUTER);
+    const char *one = bind_any(router, transport), *other = bind_any(router, transport);
+    zmp_peer_t peer = {.application = zmp_dial_lane(one, ROUTER, "B", ZMP_APPLICATION_LANE)};
+    zmp_dial_lane(other, ROUTER, "B", ZMP_COMPLETION_LANE);
+    peer.completion = zmp_dial_lane(one, ROUTER, "B", ZMP_COMPLETION_LANE);
+    send_reply(router, request_from_peer((wired_t){router, peer, peer.application, NULL}, 1),
+               PARTS("answer"));
+    zmp_expect_record(peer.completion, ZMP_REPLY, PARTS("answer"));
+}
+
 TEST_EACH_RAW(z28_records_flow_only_once_the_one_lane_is_validated) {
     void *dealer = test_socket(DEALER);
     raw_t *peer = raw_accept(listener_dialled_by(dealer, transport));

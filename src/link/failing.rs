@@ -104,11 +104,10 @@ impl Links {
             self.lanes[sibling].sibling = None;
         }
         if let Some(peer) = lane.peer.filter(|_| lane.phase == Phase::Pairing)
-            && self.unpaired.get(&self.peers[peer].id) == Some(&id)
+            && let key = (lane.origin, self.peers[peer].id.clone())
+            && self.unpaired.get(&key) == Some(&id)
         {
-            self.unpaired.remove(&self.peers[peer].id);
-        } else if lane.phase == Phase::Greeting && lane.sibling.is_none() {
-            self.unpaired.retain(|_, waiting| *waiting != id);
+            self.unpaired.remove(&key);
         }
         if !matches!(lane.phase, Phase::Connecting | Phase::Opening) {
             _ = lane.write();

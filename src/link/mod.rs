@@ -88,7 +88,7 @@ enum Unit {
 }
 
 /// Where a connection came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Origin {
     Binding(usize),
     Dial(usize),
@@ -107,8 +107,8 @@ pub struct Links {
     lanes: Slab<Lane>,
     bindings: Slab<Binding>,
     dials: Slab<Dial>,
-    /// Accepted lanes that wait for their sibling, by the peer's routing id.
-    unpaired: HashMap<RoutingId, usize>,
+    /// Accepted lanes that wait for their sibling, by where they came in and the peer's routing id.
+    unpaired: HashMap<(Origin, RoutingId), usize>,
 
     runnable: VecDeque<Unit>,
     deadlines: Deadlines<Unit>,

@@ -28,16 +28,17 @@ impl Links {
     pub(super) fn greet(&mut self, id: usize, greeting: Greeting) -> Result<(), Fault> {
         let lane = &mut self.lanes[id];
         (lane.number, lane.reads_when_full) = (greeting.lane, greeting.reads_when_full);
-        if greeting.lane_count == 2 && matches!(lane.origin, Origin::Binding(_)) {
-            match self.unpaired.remove(&greeting.routing_id) {
-                // Anyone can announce a routing id, and the second lane carries a peer's replies.
-                Some(other) if self.certificate(other) != self.certificate(id) => {
-                    self.unpaired.insert(greeting.routing_id, other);
-                    return Err(self.refuse_lanes(id));
-                }
-                Some(sibling) => self.make_siblings(id, sibling),
-                None => _ = self.unpaired.insert(greeting.routing_id.clone(), id),
+        let origin = lane.origin;
+        let pairs_by_id = greeting.lane_count == 2 && matches!(origin, Origin::Binding(_));
+        let key = pairs_by_id.then(|| (origin, greeting.routing_id.clone()));
+        if let Some((key, &other)) = key.as_ref().and_then(|it| Some((it, self.unpaired.get(it)?)))
+        {
+            // Anyone can announce a routing id, and the second lane carries a peer's replies.
+            if self.certificate(other) != self.certificate(id) {
+                return Err(self.refuse_lanes(id));
             }
+            self.unpaired.remove(key);
+            self.make_siblings(id, other);
         }
         let sibling = self.lanes[id].sibling.map(|sibling| &self.lanes[sibling]);
         let peer = match sibling.and_then(|sibling| Some((sibling.peer?, sibling.number))) {
@@ -49,7 +50,7 @@ impl Links {
             Some((peer, _)) => peer,
             None => {
                 self.check_budget()?;
-                let origin = self.lanes[id].origin;
+                self.unpaired.extend(key.map(|key| (key, id)));
                 let max_record = max_record(&greeting, self.options_of(origin));
                 let peer = self.new_peer(greeting, origin);
                 self.peers.insert(Peer { max_record, ..peer })
