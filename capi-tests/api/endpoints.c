@@ -227,6 +227,18 @@ TEST_EACH_NETWORK(a_redial_waits_the_interval_plus_less_than_as_much_again) {
     CHECK_GE(now_ms() - began, 3 * 20);
 }
 
+TEST_EACH_NETWORK(repeating_a_connect_that_has_given_up_dials_again) {
+    const link_t link = new_link(pairing_named("dealer-dealer"));
+    const char *endpoint = vacant_endpoint(transport);
+    set_int(link.sender, ZLINK_OPT_RECONNECT_IVL, -1);
+    connect_to(link.sender, endpoint);
+    await_attempt(link.sender, ZLINK_CONNECTION_ATTEMPT_FAILED);
+    bind_to(link.receiver, endpoint);
+    connect_to(link.sender, endpoint);
+    expect_delivery(link, PARTS("second try"));
+    CHECK_EQ(attempt_count(link.sender), 1);
+}
+
 TEST_EACH_TRANSPORT(a_connecting_pair_queues_early_unless_immediate) {
     const link_t link = new_link(pairing_named("pair-pair"));
     void *immediate = test_socket(ZLINK_SOCKET_PAIR);

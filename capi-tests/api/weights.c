@@ -119,6 +119,18 @@ TEST_EACH_TRANSPORT(a_blocked_send_stays_with_one_peer_but_a_token_watches_all) 
     expect_record(fan.to[0].receiver, PARTS("settled"));
 }
 
+TEST_EACH_TRANSPORT(a_blocked_send_moves_on_from_a_peer_that_will_not_be_dialled_again) {
+    fan_t fan = {.dealer = test_socket(ZLINK_SOCKET_DEALER)};
+    set_int(fan.dealer, ZLINK_OPT_RECONNECT_IVL, -1);
+    const link_t lost = add_peer(&fan, transport, test_socket(ZLINK_SOCKET_ROUTER), 100);
+    pause_link(lost, true);
+    call_t *send = blocked_send(lost, PARTS("settled"));
+    const link_t other = add_peer(&fan, transport, test_socket(ZLINK_SOCKET_ROUTER), 100);
+    drop_socket(lost.receiver);
+    CHECK_OK(finish_call(send));
+    expect_record(other.receiver, PARTS("settled"));
+}
+
 TEST_EACH_PAIRING(weight_zero_admits_nothing_new_but_delivers_what_it_admitted, PAIRING_ROUTED) {
     const link_t link = open_link(pairing, transport);
     link_send(link, PARTS("admitted"));

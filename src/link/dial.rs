@@ -37,6 +37,10 @@ impl Dial {
         changed
     }
 
+    fn has_given_up(&self) -> bool {
+        self.attempt.state == AttemptState::Failed && self.options.reconnect_ivl <= 0
+    }
+
     /// None if there is to be no redial.
     fn next_pause_ms(&mut self) -> Option<i32> {
         let (base, cap) = (self.options.reconnect_ivl, self.options.reconnect_ivl_max);
@@ -52,11 +56,14 @@ impl Dial {
 
 impl Links {
     pub fn connect(&mut self, endpoint: Endpoint) -> Result<()> {
+        let is_same = |dial: &Dial| *dial.name == endpoint.text;
+        let repeats = self.dials.iter().any(|(_, dial)| is_same(dial) && !dial.has_given_up());
         let dialler = match endpoint.inproc_name() {
             Some(_) => self.check_budget().map(|()| None)?,
-            None if self.dials.iter().any(|(_, dial)| *dial.name == endpoint.text) => return Ok(()),
+            None if repeats => return Ok(()),
             None => Some(Dialler::new(&endpoint, &self.options)?),
         };
+        self.remove_dials(|dial| is_same(dial) && dial.has_given_up(), 0);
         let attempt = Attempt {
             endpoint: endpoint.text.clone(),
             intent_id: unique_id(),
@@ -120,9 +127,11 @@ impl Links {
         attempts
     }
 
-    /// Whether this is the number of a connect that is still there.
-    pub fn is_connect(&self, intent_id: u64) -> bool {
-        self.dials.iter().any(|(_, dial)| dial.attempt.intent_id == intent_id)
+    /// Whether this is the number of a connect that can still get a peer.
+    pub fn is_dialling(&self, intent_id: u64) -> bool {
+        self.dials
+            .iter()
+            .any(|(_, dial)| dial.attempt.intent_id == intent_id && !dial.has_given_up())
     }
 
     /// Whether a connect will give its peer this name.
@@ -133,11 +142,9 @@ impl Links {
     /// Whether some connect takes records before it has a peer, and can still get one.
     pub fn queues_early(&self) -> bool {
         self.dials.iter().any(|(_, dial)| {
-            let given_up =
-                dial.attempt.state == AttemptState::Failed && dial.options.reconnect_ivl <= 0;
             // Nothing can be bound in a context that has ended.
             let hopeless = dial.dialler.is_none() && self.commons.is_terminated();
-            !dial.options.immediate && !given_up && !hopeless
+            !dial.options.immediate && !dial.has_given_up() && !hopeless
         })
     }
 

@@ -53,7 +53,7 @@ impl State {
                 Some(peer) if self.suits(peer, record) && self.standings[peer].flow.weight > 0 => {
                     return self.consider(peer, &record.head);
                 }
-                None if self.links.is_connect(record.settled_on) => {
+                None if self.links.is_dialling(record.settled_on) => {
                     return Ok(Choice::Blocked(Obstacle::NoRoom));
                 }
                 _ => record.settled_on = 0,
