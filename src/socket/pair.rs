@@ -12,6 +12,8 @@ use crate::protocol::record_limit;
 pub struct Pair {
     pub partner: Option<PeerId>,
     early: RecordQueue,
+    /// It has refused a record, so pollers must not see room, however small a one would fit.
+    early_is_full: bool,
 }
 
 impl Pair {
@@ -25,9 +27,12 @@ impl State {
         if self.pair.partner.is_some() {
             return Err(error!(EALREADY, "this PAIR socket already has its peer"));
         }
-        self.pair.partner = Some(peer);
-        let (mut early, mut parts) = (std::mem::take(&mut self.pair.early), Vec::new());
-        while let Some(head) = early.pop(|_, part| parts.push(part)) {
+        (self.pair.partner, self.pair.early_is_full) = (Some(peer), false);
+        let mut parts = Vec::new();
+        // What a connection does not live to take waits for the next.
+        while self.links[peer].is_live()
+            && let Some(head) = self.pair.early.pop(|_, part| parts.push(part))
+        {
             let sent = self.links[peer].check_size(&head);
             if let Err(error) = sent.and_then(|()| self.links.push(peer, &head, &mut parts)) {
                 self.links.counters.count_drops(DropCause::Unsent, 1);
@@ -35,6 +40,7 @@ impl State {
             }
             parts.clear();
         }
+        self.pair.early.trim();
         Ok(true)
     }
 
@@ -48,7 +54,8 @@ impl State {
 
     #[cold]
     fn queue_early(&mut self, record: &mut Outgoing<'_>) -> Result<Choice> {
-        if !self.has_early_room(record.head.bytes) {
+        if !self.has_early_room(record.head.cost()) {
+            self.pair.early_is_full = !self.pair.early.is_empty();
             return Ok(Choice::Blocked(Obstacle::NoPeer));
         }
         // The peer has had no chance to say that it takes more.
@@ -60,9 +67,13 @@ impl State {
         Ok(Choice::Handled)
     }
 
-    pub(super) fn has_early_room(&self, bytes: usize) -> bool {
+    pub(super) fn offers_early_room(&self) -> bool {
+        !self.pair.early_is_full && self.has_early_room(PART_CHARGE)
+    }
+
+    fn has_early_room(&self, cost: usize) -> bool {
         let queued = self.pair.early.cost();
-        let fits = queued.saturating_add(bytes + PART_CHARGE) <= self.links.send_limit();
+        let fits = queued.saturating_add(cost) <= self.links.send_limit();
         self.links.queues_early() && (queued == 0 || fits)
     }
 
@@ -70,10 +81,11 @@ impl State {
         !self.pair.early.is_empty() && self.links.queues_early()
     }
 
-    /// They were meant for a connect that the program has removed.
+    /// They were meant for a connect that has been removed.
     pub(super) fn drop_stranded_records(&mut self) {
         if !self.links.queues_early() {
             let stranded = std::mem::take(&mut self.pair.early);
+            self.pair.early_is_full = false;
             self.links.counters.count_drops(DropCause::Unsent, stranded.len());
         }
     }

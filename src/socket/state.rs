@@ -251,7 +251,7 @@ impl State {
                 !self.links.options().nodrop
                     || self.links.peers().all(|(_, peer)| !peer.is_blocked())
             }
-            Pair if self.pair.partner.is_none() => self.has_early_room(0),
+            Pair if self.pair.partner.is_none() => self.offers_early_room(),
             _ => self.links.peers().any(usable),
         }
     }
