@@ -103,6 +103,28 @@ TEST(a03_drops_are_logged_each_time_their_count_doubles) {
     CHECK_EQ(times_logged("(no_subscriber: 512 so far)"), 1);
 }
 
+TEST(a03_records_that_never_found_a_peer_are_logged_when_the_linger_ends) {
+    FOR_EACH(int, linger, 0, 5) {
+        void *pair = test_socket(ZLINK_SOCKET_PAIR);
+        start_logging(ZLINK_LOG_WARN, NULL);
+        set_int(pair, ZLINK_OPT_LINGER, linger);
+        connect_to(pair, vacant_endpoint(INPROC));
+        send_record(pair, PARTS("early"));
+        CHECK_OK(zlink_close(pair));
+        WAIT_UNTIL(times_logged(text_of("PAIR %p: dropped a record", pair)) == 1);
+    }
+}
+
+TEST_EACH_PAIRING(a03_closing_with_unread_records_is_not_blamed_on_another_connection, 0) {
+    const link_t link = open_link(pairing, transport);
+    link_send(link, PARTS("unread"));
+    await_readiness(link.receiver, ZLINK_POLLIN);
+    start_logging(ZLINK_LOG_INFO, NULL);
+    CHECK_OK(zlink_close(link.receiver));
+    CHECK_EQ(times_logged("(unwanted: 1 so far)"), 1);
+    CHECK_EQ(times_logged("superseded"), 0);
+}
+
 TEST(a03_an_unknown_level_is_refused) {
     CHECK_FAILS(zlink_set_log_level((zlink_log_level_t)5), ZLINK_CONFIG_INVALID_ARGUMENT, EINVAL);
 }

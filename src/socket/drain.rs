@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Socket;
 use super::call::Call;
-use super::state::{State, Want};
+use super::state::{Life, State, Want};
 use crate::error;
 use crate::error::{Result, errno};
 use crate::link::{DropCause, PeerId};
@@ -151,7 +151,9 @@ impl State {
     #[cold]
     pub(super) fn turn_away(&mut self, peer: PeerId) -> bool {
         if !self.drain.begun || self.links[peer].wire == Wire::Zmp {
-            return self.discard(peer, DropCause::Superseded);
+            let has_rival = self.socket_type == Router && self.life != Life::Closing;
+            let cause = if has_rival { DropCause::Superseded } else { DropCause::Unwanted };
+            return self.discard(peer, cause);
         }
         if let Some(Head { kind: Kind::Request, sequence, extras, .. }) =
             self.links.pop(peer, |_, _| {})

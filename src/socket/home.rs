@@ -233,6 +233,7 @@ impl State {
         self.linger_until = Time::now().after_ms(linger);
         self.links.read_letters();
         self.process_events();
+        self.forget_unread();
         self.release_held_records();
         self.links.close_bindings(linger);
         if !self.holds_early_records() {
@@ -241,13 +242,17 @@ impl State {
         self.links.cap_linger(self.linger_until);
         self.process_events();
         self.stop_monitor();
-        self.drain = Default::default();
         self.requests = Default::default();
-        self.reply_tokens = Default::default();
+    }
+
+    /// All at once, as each peer's end would otherwise search through every other's.
+    fn forget_unread(&mut self) {
+        (self.drain, self.reply_tokens, self.deliverable) = Default::default();
         for peer in 0..self.standings.len() {
-            if self.standings[peer].ended {
-                self.standings[peer].reply_tokens = 0;
-                self.stop_hearing(peer);
+            let standing = &mut self.standings[peer];
+            (standing.heard, standing.listed, standing.reply_tokens) = (false, false, 0);
+            if standing.ended {
+                self.sift(peer);
             }
         }
     }
@@ -259,6 +264,7 @@ impl State {
             self.links.close_dials(-1);
             self.links.cap_linger(self.linger_until);
         }
+        self.drop_stranded_records();
         over || !self.links.has_endpoints() && !self.links.has_lanes()
     }
 }
