@@ -1,6 +1,7 @@
 //! A call's hold on a socket, from taking the lock to telling others what changed.
 
 use std::ops::{Deref, DerefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use parking_lot::MutexGuard;
 
@@ -118,7 +119,8 @@ impl Seat for Call {
     }
 
     fn run_errands() {
-        Socket::flush_thread();
+        // Another socket's panic fails that one, and must not strand this call as waiting.
+        _ = catch_unwind(Socket::flush_thread);
         run_free_functions();
     }
 }
@@ -146,10 +148,22 @@ impl Drop for Call {
         if std::thread::panicking() {
             core.state.life = Life::Failed;
         }
-        if core.state.life != Life::Failed {
-            core.state.process_events();
+        if !core.state.links.events.is_empty() {
+            core.state.process_last_events();
         }
         core.station.settle(&core.state);
+    }
+}
+
+impl State {
+    /// A panic that left a call's `drop` would skip failing the socket and waking its waiters.
+    #[inline(never)]
+    fn process_last_events(&mut self) {
+        if self.life != Life::Failed
+            && catch_unwind(AssertUnwindSafe(|| self.process_events())).is_err()
+        {
+            self.life = Life::Failed;
+        }
     }
 }
 

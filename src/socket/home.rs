@@ -1,5 +1,6 @@
 //! A context's sockets: how they are made, tended by the reactor, and closed.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -187,7 +188,7 @@ impl Socket {
     fn visit(self, work: impl FnOnce(&mut Call)) {
         let Ok(mut call) = self.lock() else { return };
         work(&mut call);
-        if call.life == Life::Closing && call.has_lingered() {
+        if call.is_closed && (call.life == Life::Failed || call.has_lingered()) {
             let home = Arc::clone(&call.home);
             drop(call);
             self.destroy(&home);
@@ -196,8 +197,9 @@ impl Socket {
 
     fn destroy(self, home: &Home) {
         if let Ok(core) = self.0.remove() {
-            // Termination may return, and count descriptors, as soon as it hears.
-            drop(core);
+            // Termination may return, and count descriptors, as soon as it hears. It must hear
+            // even if a failed socket panics again.
+            _ = catch_unwind(AssertUnwindSafe(|| drop(core)));
             home.move_out(|residents| _ = residents.sockets.remove(&self.raw()));
         }
     }
@@ -205,21 +207,18 @@ impl Socket {
     /// Frees the socket's addresses at once. What it has sent lingers in the background.
     pub fn close(self) -> Result<()> {
         let mut call = self.lock()?;
-        if call.life == Life::Closing {
+        if call.is_closed {
             return call.check_life();
         }
         if call.core().waiting_calls > 0 {
             return Err(error!(EBUSY, "another thread is in a call on this socket"));
         }
-        let home = Arc::clone(&call.home);
-        home.residents.lock().open_sockets -= 1;
-        if std::mem::replace(&mut call.life, Life::Closing) == Life::Failed {
-            call.stop_monitor();
-            drop(call);
-            self.destroy(&home);
-            return Ok(());
+        call.home.residents.lock().open_sockets -= 1;
+        call.is_closed = true;
+        if call.life != Life::Failed {
+            call.begin_linger();
         }
-        call.begin_linger();
+        call.stop_monitor();
         call.core().station.hand_back();
         drop(call);
         self.visit(|_| {});
@@ -229,6 +228,7 @@ impl Socket {
 
 impl State {
     fn begin_linger(&mut self) {
+        self.life = Life::Closing;
         let linger = self.links.options().linger;
         self.linger_until = Time::now().after_ms(linger);
         self.links.read_letters();
@@ -241,7 +241,6 @@ impl State {
         }
         self.links.cap_linger(self.linger_until);
         self.process_events();
-        self.stop_monitor();
         self.requests = Default::default();
     }
 
@@ -266,5 +265,52 @@ impl State {
         }
         self.drop_stranded_records();
         over || !self.links.has_endpoints() && !self.links.has_lanes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::link::{Ledger, LinkEvent};
+    use crate::message::Message;
+    use crate::options::{ContextOptions, SocketType};
+    use crate::runtime::Reactor;
+    use crate::socket::Submit;
+    use crate::sys::memory::Memory;
+
+    /// Runs `test` on a PAIR, which must then let its context end.
+    fn with_pair(test: impl FnOnce(Socket)) {
+        let (options, (reactor, thread)) = (ContextOptions::default(), Reactor::new().unwrap());
+        let ledger = Arc::new(Mutex::new(Ledger::new(options.clone(), Memory::detect())));
+        let home = Arc::new(Home::new(Commons::new(reactor, ledger), 1));
+        let thread = thread.spawn(&options, Arc::clone(&home)).unwrap();
+        test(home.open(Options::new(SocketType::Pair)).unwrap());
+        let occupied = |residents: &mut Residents| !residents.sockets.is_empty();
+        let patience = Duration::from_secs(10);
+        let waited = home.emptied.wait_while_for(&mut home.residents.lock(), occupied, patience);
+        assert!(!waited.timed_out());
+        home.commons.reactor.stop();
+        thread.join().unwrap();
+    }
+
+    #[test]
+    fn d11_a_panic_while_lingering_ends_the_linger() {
+        with_pair(|socket| {
+            socket.connect("inproc://nobody").unwrap();
+            let mut submit = Submit { wait: false, user_context: 0, id: 0 };
+            socket.send(None, &mut [Message::empty()], &mut submit).unwrap();
+            socket.close().unwrap();
+            assert!(catch_unwind(AssertUnwindSafe(|| socket.visit(|_| panic!()))).is_err());
+        });
+    }
+
+    #[test]
+    fn d11_a_panic_as_a_call_leaves_fails_the_socket() {
+        with_pair(|socket| {
+            let no_such_peer = LinkEvent::Arrived(7);
+            socket.lock().unwrap().links.events.push_back(no_such_peer);
+            assert_eq!(socket.socket_type().unwrap_err().errno(), libc::EIO);
+            socket.close().unwrap();
+        });
     }
 }

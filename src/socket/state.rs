@@ -73,6 +73,8 @@ pub struct Standing {
 
 pub struct State {
     pub life: Life,
+    /// The program has closed it, so if it fails, nobody but the reactor is left to end it.
+    pub is_closed: bool,
     pub socket_type: SocketType,
     pub links: Links,
     pub home: Arc<Home>,
@@ -119,6 +121,7 @@ impl State {
     pub fn new(links: Links, home: Arc<Home>) -> Self {
         Self {
             life: Life::Open,
+            is_closed: false,
             socket_type: links.options().socket_type,
             links,
             home,
@@ -307,6 +310,7 @@ impl Work for State {
     #[inline]
     fn deadline(&self) -> Time {
         match self.life {
+            Life::Failed if self.is_closed => Time::ZERO,
             Life::Failed => Time::NEVER,
             _ => self
                 .links
