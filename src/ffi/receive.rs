@@ -189,7 +189,7 @@ pub unsafe extern "C" fn zlink_stream_recv_packet(
     flags: MaybeUninit<zlink_recv_flags_t>,
 ) -> zlink_recv_result_t {
     // SAFETY: the pointer rule. Both outputs are found to hold messages before they are replaced,
-    // and a packet that is delivered has filled both slots.
+    // and both slots hold messages, however many parts are delivered.
     status(|| unsafe {
         if header_out.is_null() || body_out.is_null() {
             return Err(null(EFAULT, if header_out.is_null() { "header_out" } else { "body_out" }));
@@ -201,7 +201,7 @@ pub unsafe extern "C" fn zlink_stream_recv_packet(
                 "header_out and body_out must be two initialised, empty messages"
             ));
         }
-        let mut parts = [MaybeUninit::uninit(), MaybeUninit::uninit()];
+        let mut parts = [const { MaybeUninit::new(Message::empty()) }; 2];
         let sizes = Sizes { count: None, topic_len: None };
         receive(s, Receive::Packet, source_out, &mut parts, sizes, flags)?;
         [*header_out, *body_out] = parts.map(|part| part.assume_init());

@@ -9,7 +9,7 @@ use super::state::{State, Want};
 use super::submit::head_of;
 use crate::error;
 use crate::error::Result;
-use crate::link::{DropCause, PeerId};
+use crate::link::{DropCause, Links, PeerId};
 use crate::message::{Head, Kind, Message};
 use crate::options::SocketType::{Pub, XPub};
 use crate::protocol::Outbox;
@@ -180,7 +180,10 @@ impl State {
             self.links.counters.count_drops(DropCause::NoSubscriber, 1);
         }
         for &peer in &*matched {
-            let dropped = if conflate && self.links.await_drained(peer) {
+            // A lane can be writable for a turn before what was held for it goes out.
+            let holds =
+                |links: &mut Links| links.await_drained(peer) || !audience[peer].held.is_empty();
+            let dropped = if conflate && holds(&mut self.links) {
                 let held = &mut audience[peer].held;
                 match held.has_room(&record[0], self.links[peer].send_limit()) {
                     true => held.push(record.to_vec()).then_some(DropCause::Conflated),
