@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
-/// What a filter counts for against a connection's limit, beside its bytes.
-const FILTER_CHARGE: usize = 64;
+use crate::message::PART_CHARGE;
+
 /// A longer run is a chain of nodes, so that no split or merge copies more than this.
 const LABEL_MAX: usize = 1024;
 /// Storage for this many entries is too little to be worth giving back.
@@ -110,7 +110,7 @@ impl Filters {
         }
         let holders = &mut self.nodes[id as usize].holders;
         holding.places.insert(id, holders.len() as u32);
-        holding.bytes += prefix.len() + FILTER_CHARGE;
+        holding.bytes += prefix.len() + PART_CHARGE;
         holders.push(holder);
         if holders.len() > 1 {
             return Change::Holder;
@@ -123,7 +123,7 @@ impl Filters {
         let Some((id, _, [])) = self.path(prefix).last() else { return Change::None };
         let Some(holding) = self.holdings.get_mut(&holder) else { return Change::None };
         let Some(place) = holding.places.remove(&id) else { return Change::None };
-        holding.bytes -= prefix.len() + FILTER_CHARGE;
+        holding.bytes -= prefix.len() + PART_CHARGE;
         if holding.places.is_empty() {
             self.holdings.remove(&holder);
         } else if is_sparse(holding.places.len(), holding.places.capacity()) {
