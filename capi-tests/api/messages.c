@@ -241,3 +241,23 @@ TEST_EACH_TRANSPORT(a_free_function_may_call_the_api_when_its_record_is_discarde
         WAIT_UNTIL(caller->calls == 1);
     }
 }
+
+static void close_from_free_function(void *data MAYBE_UNUSED, void *argument) {
+    caller_t *caller = argument;
+    WAIT_UNTIL(zlink_close(caller->socket) == ZLINK_CLOSE_OK);
+    caller->calls++;
+}
+
+TEST_EACH_TRANSPORT(a_free_function_may_close_the_socket_that_sent_its_message) {
+    const link_t link = open_link(pairing_named("pair-pair"), transport);
+    const bytes_t payload = random_bytes(MIB, 1);
+    caller_t *caller = test_alloc(sizeof *caller);
+    zlink_msg_t part;
+    caller->socket = link.sender;
+    CHECK_OK(zlink_msg_init_data(&part, (void *)payload.data, payload.size,
+                                 close_from_free_function, caller));
+    CHECK_OK(zlink_send(link.sender, &part, 1, SEND_WAIT, NULL, NULL));
+    expect_record(link.receiver, RECORD(payload));
+    await_event(link.receiver, ZLINK_EVENT_DISCONNECTED);
+    WAIT_UNTIL(caller->calls == 1);
+}

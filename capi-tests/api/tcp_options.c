@@ -114,3 +114,9 @@ TEST(connect_timeout_ends_a_dial_that_gets_no_answer) {
     CHECK_EQ(failure.stage, ZLINK_CONNECTION_STAGE_TRANSPORT);
     CHECK_EQ(failure.normalized_errno, ETIMEDOUT);
 }
+
+TEST(an_ipv6_address_needs_the_option) {
+    void *socket = test_socket(ZLINK_SOCKET_DEALER);
+    CHECK_FAILS(zlink_bind(socket, "tcp://[::1]:*"), ZLINK_BIND_INVALID_ARGUMENT, EINVAL);
+    CHECK_CONTAINS(zlink_last_error(), "ZLINK_OPT_IPV6");
+}
