@@ -90,11 +90,15 @@ impl Lane {
 
     /// Writes until nothing is left or the kernel is full, which is not an error.
     pub fn write(&mut self) -> io::Result<()> {
+        let greeting_is_out = self.phase == Phase::Pairing && self.is_flushed();
         match self.write_all() {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 self.writable = false;
                 Ok(())
             }
+            // Only a layer's answer to the peer's goodbye can have failed. The records that came
+            // with the greeting still count, and the next read finds the end.
+            Err(_) if greeting_is_out => Ok(()),
             done => done,
         }
     }
