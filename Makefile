@@ -35,8 +35,8 @@ test: tools
 
 # Against peers in Python and Node, and Chromium. ARGS goes to pytest.
 interop: $(INTEROP_TOOLS)/installed interop/node_modules
-	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server example-bolt-server example-bolt-client \
-		example-hbase-server)
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,example-server \
+		example-bolt-server example-bolt-client example-hbase-server)
 	@command -v "$${CHROMIUM:-chromium}" > /dev/null || \
 		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; }
 	$(INTEROP_TOOLS)/bin/pytest interop $(ARGS)

@@ -21,7 +21,8 @@ async function main(port, rows) {
     const columnValue = [{ family: Buffer.from('f'), qualifierValue }];
     return call('Mutate', { mutation: { row: Buffer.from(row), mutateType, columnValue } });
   };
-  const get = async (row) => valueOf((await call('Get', { gxt: { row: Buffer.from(row) } })).result);
+  const get = (row) =>
+    call('Get', { gxt: { row: Buffer.from(row) } }).then(({ result }) => valueOf(result));
 
   await Promise.all(Object.entries(rows).map(([row, value]) => mutate('PUT', row, value)));
   const refusal = await mutate('APPEND', 'r', 'v').catch((exception) => exception);

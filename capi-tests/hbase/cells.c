@@ -60,8 +60,10 @@ TEST(d11_bad_arguments_are_refused_with_the_cause) {
     zlink_hbase_cell_t cells[] = {sample, sample};
     CHECK_FAILS(zlink_hbase_cells_build(&block, ZLINK_HBASE_CODEC_NONE, cells, 2),
                 ZLINK_CONFIG_INVALID_ARGUMENT, EINVAL);
-    CHECK_FAILS(zlink_hbase_cells_build(NULL, codec, cells, 2), ZLINK_CONFIG_INVALID_HANDLE, EFAULT);
-    CHECK_FAILS(zlink_hbase_cells_build(&block, codec, NULL, 2), ZLINK_CONFIG_INVALID_HANDLE, EFAULT);
+    CHECK_FAILS(zlink_hbase_cells_build(NULL, codec, cells, 2), ZLINK_CONFIG_INVALID_HANDLE,
+                EFAULT);
+    CHECK_FAILS(zlink_hbase_cells_build(&block, codec, NULL, 2), ZLINK_CONFIG_INVALID_HANDLE,
+                EFAULT);
     CHECK_FAILS(zlink_hbase_cells_next("", 0, codec, NULL, cells), ZLINK_CONFIG_INVALID_HANDLE,
                 EFAULT);
     cells[1].value.data = NULL;

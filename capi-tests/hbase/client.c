@@ -68,7 +68,8 @@ TEST(an_exception_fails_its_call_alone_and_can_be_read) {
     open_connection();
     zlink_completion_id_t id;
     const bytes_t new_home = JOIN(text_field(3, "rs2"), number_field(4, 16020));
-    raw_write(server, failure(call(&id), HBASE "exceptions.RegionMovedException", "gone", new_home));
+    raw_write(server,
+              failure(call(&id), HBASE "exceptions.RegionMovedException", "gone", new_home));
     const zlink_exception_t moved = expect_failure(dealer, ZLINK_REQUEST_CONFLICT);
     CHECK_STR(moved.class_name, HBASE "exceptions.RegionMovedException");
     CHECK_STR(moved.text, "gone");
@@ -174,8 +175,8 @@ TEST(the_registry_is_asked_with_its_own_preamble) {
 
 TEST(only_a_dealer_connects_and_only_a_router_binds) {
     const char *endpoint = bind_hbase(test_socket(ZLINK_SOCKET_ROUTER));
-    const zlink_socket_type_t types[] = {ZLINK_SOCKET_DEALER, ZLINK_SOCKET_ROUTER, ZLINK_SOCKET_PAIR,
-                                         ZLINK_SOCKET_STREAM};
+    const zlink_socket_type_t types[] = {ZLINK_SOCKET_DEALER, ZLINK_SOCKET_ROUTER,
+                                         ZLINK_SOCKET_PAIR, ZLINK_SOCKET_STREAM};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         void *socket = test_socket(types[i]);
         if (types[i] != ZLINK_SOCKET_DEALER)

@@ -211,7 +211,8 @@ TEST(blocks_that_hadoop_compressed_arrive_as_plain_cells) {
     } rows[] = {
         {HADOOP "GzipCodec", hex("1f8b080000000000000063606090606060e007624606c622c6b44206086064"
                                  "29030039cdb8741c000000")},
-        {HADOOP "DefaultCodec", hex("789c63606090606060e007624606c622c6b44206086064290300143c01ef")},
+        {HADOOP "DefaultCodec",
+         hex("789c63606090606060e007624606c622c6b44206086064290300143c01ef")},
         /* This one is a stream from the zstd program. */
         {HADOOP "ZStandardCodec", JOIN(hex("28b52ffd 0058 e10000"), CELL)},
         {HADOOP "SnappyCodec", JOIN(hex("0000001c 0000001e 1c6c"), CELL)},
@@ -220,7 +221,8 @@ TEST(blocks_that_hadoop_compressed_arrive_as_plain_cells) {
     open_router();
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         note("%s", rows[i].compressor);
-        const bytes_t opening = hello("ClientService", HBASE "codec.KeyValueCodec", rows[i].compressor);
+        const bytes_t opening =
+            hello("ClientService", HBASE "codec.KeyValueCodec", rows[i].compressor);
         raw_client(router, JOIN(opening, request_with(1, NO_BYTES, NO_BYTES, rows[i].block)));
         expect_record(router, RECORD(BYTES("Get"), NO_BYTES, CELL));
     }

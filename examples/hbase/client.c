@@ -94,7 +94,8 @@ static outcome call(void *dealer, const char *method, const ProtobufCMessage *re
     bool may_pass = result == ZLINK_REQUEST_CONFLICT || result == ZLINK_REQUEST_BUSY ||
                     result == ZLINK_REQUEST_NOT_CONNECTED;
     const char *reason = extras.exception.class_name;
-    return complain(may_pass ? STALE : FAILED, method, reason ? reason : zlink_strerror(extras.error));
+    if (!reason) reason = zlink_strerror(extras.error);
+    return complain(may_pass ? STALE : FAILED, method, reason);
   }
   answer.block = done->reply_part_count > 1 ? bytes_of(&done->reply_parts[1]) : text("");
   answer.message = unpack(response, bytes_of(&done->reply_parts[0]));

@@ -43,7 +43,9 @@ static size_t first_not_before(const zlink_hbase_cell_t *cell) {
   return low;
 }
 
-static size_t first_of_row(bytes row) { return first_not_before(&(zlink_hbase_cell_t){.row = row}); }
+static size_t first_of_row(bytes row) {
+  return first_not_before(&(zlink_hbase_cell_t){.row = row});
+}
 
 static void store(zlink_hbase_cell_t cell) {
   size_t at = first_not_before(&cell);
