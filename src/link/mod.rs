@@ -121,6 +121,8 @@ pub struct Links {
     /// The last look at a pipe found several plain records.
     streamed_to: bool,
 
+    /// The turn in hand only has to find out whether there is anything to receive.
+    pub glancing: bool,
     pub events: VecDeque<LinkEvent>,
     /// The [`NoticeKind`] bits that somebody listens for.
     pub notice_mask: u32,
@@ -164,6 +166,7 @@ impl Links {
             attached: Attached::default(),
             generated_ids: 0,
             resumed: false,
+            glancing: false,
             streamed_to: false,
             events: VecDeque::new(),
             notice_mask: 0,

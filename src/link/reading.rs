@@ -18,6 +18,9 @@ const READ_BYTES: usize = 128 << 10;
 /// However little room a queue has left, a read asks for this much. A queue can pass its limit by
 /// one read, which spares every connection a buffer of undecoded bytes.
 const READ_BYTES_MIN: usize = 4 << 10;
+/// A poller reads many sockets before the program takes from any, by when a full read of each
+/// would have left the cache. The program's own receive reads the rest.
+const GLANCE_BYTES: usize = 16 << 10;
 /// A payload that lacks this much is read straight into its message.
 const DIRECT_MIN: usize = 4 << 10;
 /// After one that lacks this much, only the next header is read, so that a run of large payloads
@@ -85,7 +88,8 @@ impl Links {
             let room = lane.peer.filter(|_| lane.number == 0).map_or(READ_BYTES, |peer| {
                 self.peers[peer].receive_limit.saturating_sub(self.peers[peer].inbox.cost())
             });
-            let mut want = room.clamp(READ_BYTES_MIN, READ_BYTES);
+            let mut want =
+                room.clamp(READ_BYTES_MIN, if self.glancing { GLANCE_BYTES } else { READ_BYTES });
             let mut direct = 0;
             let received = match lane.protocol.filling().filter(|part| part.missing() >= DIRECT_MIN)
             {

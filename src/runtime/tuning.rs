@@ -33,5 +33,6 @@ pub const HOT: Duration = Duration::from_micros(300);
 pub const SERVING: Duration = Duration::from_micros(30);
 pub const SERVING_MAX: Duration = Duration::from_millis(50);
 
-/// Readiness events taken from the kernel at once.
-pub const EVENTS: usize = 256;
+/// Readiness events taken from the kernel at once: few enough that a connection is still in the
+/// cache when its answer is written.
+pub const EVENTS: usize = 64;

@@ -157,14 +157,24 @@ impl Filters {
     /// The nodes that spell a prefix of `topic`, shortest first, each with the rest of the topic.
     #[inline]
     fn path<'a>(&self, topic: &'a [u8]) -> impl Iterator<Item = (NodeId, &Node, &'a [u8])> {
-        let root = self.nodes.get(ROOT as usize).map(|root| (ROOT, root, topic));
-        std::iter::successors(root, |&(_, node, rest)| {
-            let id = node.child(*rest.first()?)?;
-            let child = self.node(id);
-            // Labels are short, and a call to `memcmp` would cost more than this loop.
-            let (start, rest) = rest.split_at_checked(child.label.len())?;
-            start.iter().zip(&child.label).all(|(a, b)| a == b).then_some((id, child, rest))
-        })
+        let mut next = self.nodes.get(ROOT as usize).map(|root| (ROOT, root, topic));
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let here @ (_, node, rest) = next?;
+                next = self.step(node, rest);
+                Some(here)
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn step<'a>(&self, node: &Node, topic: &'a [u8]) -> Option<(NodeId, &Node, &'a [u8])> {
+        let id = node.child(*topic.first()?)?;
+        let child = self.node(id);
+        // Labels are short, and a call to `memcmp` would cost more than this loop.
+        let (start, rest) = topic.split_at_checked(child.label.len())?;
+        start.iter().zip(&child.label).all(|(a, b)| a == b).then_some((id, child, rest))
     }
 
     fn spell(&self, mut id: NodeId, prefix: &mut Vec<u8>) {

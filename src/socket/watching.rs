@@ -68,10 +68,12 @@ impl Socket {
         let mut call = self.enter()?;
         let (station, state) = call.split();
         state.links.before_waiting();
+        state.links.glancing = true;
         match visit.signalled {
             true => station.visit_for(state, visit.now),
             false => state.links.read_letters(),
         }
+        state.links.glancing = false;
         state.process_events();
         match visit.keeper {
             Keeper::Socket => station.attend(visit.now),
