@@ -1,0 +1,91 @@
+//! Model-checks the hand-over of a socket's lease: the real `station.rs` and `lease.rs` run under
+//! shuttle's schedulers, where no wait times out, so a lost wake-up is reported as a deadlock.
+#![allow(dead_code, reason = "the included files have more than the model uses")]
+
+#[path = "../../src/runtime/attendance.rs"]
+mod attendance;
+#[path = "../../src/runtime/lease.rs"]
+mod lease;
+mod model;
+mod primitives;
+#[path = "../../src/runtime/station.rs"]
+mod station;
+#[path = "../../src/runtime/tuning.rs"]
+mod tuning;
+
+use attendance::{Attendance, Spinner};
+use lease::{Bell, Lease, Patience};
+use model::{Cause, Reactor, Socket, Watchers};
+use primitives::Time;
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
+use shuttle::{Config, Runner, thread};
+
+const SCHEDULES: usize = 400;
+const SEED: u64 = 0x5a01;
+
+/// Runs each of `threads` beside the reactor, until they have all returned.
+fn check(threads: &'static [fn(&Socket)]) {
+    for patience in [Patience::Sleep, Patience::SpinThenSleep, Patience::SpinOnBellThenSleep] {
+        let scenario = move || {
+            let socket = Socket::new(patience);
+            let start = |run: fn(&Socket)| {
+                let socket = socket.clone();
+                thread::spawn(move || run(&socket))
+            };
+            let reactor = start(Socket::run_reactor);
+            let threads: Vec<_> = threads.iter().copied().map(start).collect();
+            threads.into_iter().for_each(|thread| thread.join().unwrap());
+            socket.kernel.change(|state| state.stopped = true);
+            reactor.join().unwrap();
+        };
+        Runner::new(RandomScheduler::new_from_seed(SEED, SCHEDULES), Config::new()).run(scenario);
+        Runner::new(PctScheduler::new_from_seed(SEED, 4, SCHEDULES), Config::new()).run(scenario);
+    }
+}
+
+fn receive(socket: &Socket) {
+    assert!(socket.receive(Time::NEVER));
+}
+
+fn wait_for_the_end(socket: &Socket) {
+    assert!(!socket.receive(Time::NEVER));
+}
+
+#[test]
+fn every_waiting_receiver_gets_a_record() {
+    check(&[receive, receive, receive, Socket::arrive_by_pipe, |socket| {
+        socket.arrive_by_wire();
+        socket.arrive_by_wire();
+    }]);
+}
+
+#[test]
+fn p05_a_sender_that_hears_the_bell_does_not_swallow_the_receivers_wake_up() {
+    check(&[receive, receive, Socket::send, Socket::arrive_by_pipe, Socket::arrive_by_pipe]);
+}
+
+#[test]
+fn p01_the_end_of_a_socket_wakes_every_waiter() {
+    check(&[wait_for_the_end, wait_for_the_end, Socket::poll, Socket::send, Socket::end]);
+}
+
+#[test]
+fn p05_a_poller_hears_of_a_record_that_a_leaving_caller_did_not_take() {
+    check(&[receive, Socket::poll, |socket| {
+        socket.arrive_by_wire();
+        socket.arrive_by_wire();
+    }]);
+    check(&[receive, Socket::poll, Socket::arrive_by_pipe, Socket::arrive_by_pipe]);
+}
+
+#[test]
+fn p04_the_reactor_reads_ahead_once_the_callers_have_left() {
+    fn come_and_go(socket: &Socket, arrive: fn(&Socket)) {
+        socket.receive(Time(0));
+        socket.receive(Time(0));
+        arrive(socket);
+        drop(socket.kernel.wait_for(|state| state.absorbed));
+    }
+    check(&[|socket| come_and_go(socket, Socket::arrive_by_wire)]);
+    check(&[|socket| come_and_go(socket, Socket::arrive_by_pipe)]);
+}

@@ -1,0 +1,254 @@
+//! A toy socket, poller and reactor around the real station.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use shuttle::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use shuttle::sync::{Mutex, MutexGuard};
+
+use crate::attendance::Attendance;
+use crate::lease::{Bell, Patience};
+use crate::primitives::{Events, Kernel, Time};
+use crate::station::{self, Seat, Station, Work};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    Readable,
+    Deadline,
+    HandBack,
+}
+
+pub struct Reactor(Arc<Kernel>);
+
+impl Reactor {
+    pub fn watch(&self, _: usize, _: RawFd) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub fn mute(&self, _: usize, _: RawFd, muted: bool) {
+        self.0.change(|state| (state.muted, state.reactor_edge) = (muted, !muted));
+    }
+
+    pub fn tick(&self, _: usize, _: Arc<Attendance>) {
+        self.0.change(|state| state.ticked = true);
+    }
+
+    pub fn forget(&self, _: usize, _: RawFd) {}
+    pub fn schedule(&self, _: usize, _: Time) {}
+    pub fn reschedule(&self, _: usize, _: Time) {}
+}
+
+#[derive(Default)]
+pub struct Watchers {
+    polled: bool,
+}
+
+impl Watchers {
+    pub fn is_empty(&self) -> bool {
+        !self.polled
+    }
+
+    pub fn has_flag(&self) -> bool {
+        false
+    }
+
+    pub fn asked(&self) -> i16 {
+        1
+    }
+
+    pub fn announce(&mut self, readiness: i16) {
+        if readiness != 0 {
+            Kernel::current().change(|state| state.poller_told = true);
+        }
+    }
+}
+
+/// Records on their way: through the kernel, or through an inproc pipe.
+#[derive(Default)]
+struct InFlight {
+    wire: AtomicU32,
+    pipe: AtomicU32,
+}
+
+pub struct Toy {
+    in_flight: Arc<InFlight>,
+    bell: Arc<Bell>,
+    patience: Patience,
+    readable: bool,
+    inbox: u32,
+    ended: bool,
+}
+
+impl Work for Toy {
+    type Want = ();
+
+    /// It reads one record a turn, so that work is often left over.
+    fn turn(&mut self, events: Option<&Events>, _: Time) {
+        self.readable |= events.is_some_and(|events| events.iter().any(|&wire| wire));
+        if self.bell.answer() {
+            self.inbox += self.in_flight.pipe.swap(0, SeqCst);
+        }
+        if self.readable {
+            let read = self.in_flight.wire.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+            (self.readable, self.inbox) = (read.is_ok(), self.inbox + u32::from(read.is_ok()));
+        }
+        if self.inbox > 0 {
+            Kernel::current().change(|state| state.absorbed = true);
+        }
+    }
+
+    fn is_runnable(&self) -> bool {
+        self.readable
+    }
+
+    fn offers(&self, (): ()) -> bool {
+        self.inbox > 0 || self.ended
+    }
+
+    fn readiness(&self, _: i16) -> i16 {
+        self.offers(()).into()
+    }
+
+    fn deadline(&self) -> Time {
+        Time::NEVER
+    }
+
+    fn patience(&self) -> Patience {
+        self.patience
+    }
+}
+
+pub struct Socket {
+    core: Mutex<(Station<()>, Toy)>,
+    in_flight: Arc<InFlight>,
+    bell: Arc<Bell>,
+    pub kernel: Arc<Kernel>,
+}
+
+struct Call<'a>(&'a Socket, Option<MutexGuard<'a, (Station<()>, Toy)>>);
+
+impl Seat for Call<'_> {
+    type Work = Toy;
+
+    fn split(&mut self) -> (&mut Station<()>, &mut Toy) {
+        let (station, toy) = &mut **self.1.as_mut().unwrap();
+        (station, toy)
+    }
+
+    fn unlocked(&mut self, run: impl FnOnce()) {
+        self.1 = None;
+        run();
+        self.1 = Some(self.0.core.lock().unwrap());
+    }
+
+    fn has_errands(&self) -> bool {
+        shuttle::rand::Rng::gen_bool(&mut shuttle::rand::thread_rng(), 0.2)
+    }
+
+    fn run_errands() {}
+}
+
+impl Socket {
+    pub fn new(patience: Patience) -> Arc<Self> {
+        let (kernel, in_flight) = (Kernel::boot(), Arc::<InFlight>::default());
+        let (station, _, bell) = Station::new(0, Arc::new(Reactor(kernel.clone()))).unwrap();
+        let toy = Toy {
+            in_flight: in_flight.clone(),
+            bell: bell.clone(),
+            patience,
+            readable: false,
+            inbox: 0,
+            ended: false,
+        };
+        Arc::new(Self { core: Mutex::new((station, toy)), in_flight, bell, kernel })
+    }
+
+    fn call<R>(&self, work: impl FnOnce(&mut Call<'_>) -> R) -> R {
+        let mut call = Call(self, Some(self.core.lock().unwrap()));
+        let result = work(&mut call);
+        let (station, toy) = call.split();
+        station.settle(toy);
+        result
+    }
+
+    pub fn arrive_by_wire(&self) {
+        self.in_flight.wire.fetch_add(1, SeqCst);
+        self.kernel.raise(|state| &mut state.wire_edge);
+    }
+
+    pub fn arrive_by_pipe(&self) {
+        self.in_flight.pipe.fetch_add(1, SeqCst);
+        self.bell.ring();
+    }
+
+    /// A send hears inproc peers without taking the lease.
+    pub fn send(&self) {
+        self.call(|call| call.split().1.turn(None, Time::now()));
+    }
+
+    pub fn end(&self) {
+        self.call(|call| call.split().1.ended = true);
+    }
+
+    pub fn receive(&self, deadline: Time) -> bool {
+        self.call(|call| {
+            if !call.split().1.offers(()) {
+                station::wait(call, (), deadline);
+            }
+            let inbox = &mut call.split().1.inbox;
+            inbox.checked_sub(1).map(|left| *inbox = left).is_some()
+        })
+    }
+
+    /// Waits as a poller does, and never lets the reactor have the socket back.
+    pub fn poll(&self) {
+        let attendance = Arc::default();
+        self.kernel.change(|state| state.poller_keeps = true);
+        self.call(|call| {
+            let station = call.split().0;
+            station.watchers.polled = true;
+            station.cover();
+            station.keep(&attendance);
+        });
+        loop {
+            let mut state = self
+                .kernel
+                .wait_for(|state| state.poller_told || state.poller_edge && state.is_readable());
+            let signalled = std::mem::take(&mut state.poller_edge);
+            state.poller_told = false;
+            drop(state);
+            let ready = self.call(|call| {
+                let (station, toy) = call.split();
+                if signalled {
+                    station.visit_for(toy, Time::now());
+                }
+                toy.offers(())
+            });
+            if ready {
+                return;
+            }
+        }
+    }
+
+    pub fn run_reactor(&self) {
+        loop {
+            let hands_back =
+                |state: &crate::primitives::KernelState| state.ticked && !state.poller_keeps;
+            let mut state = self.kernel.wait_for(|state| {
+                state.stopped || hands_back(state) || state.reactor_edge && state.is_readable()
+            });
+            let cause = match () {
+                _ if state.stopped => return,
+                _ if hands_back(&state) => Cause::HandBack,
+                _ => Cause::Readable,
+            };
+            *if cause == Cause::HandBack { &mut state.ticked } else { &mut state.reactor_edge } =
+                false;
+            drop(state);
+            self.call(|call| {
+                let (station, toy) = call.split();
+                station.tend(toy, cause);
+            });
+        }
+    }
+}
