@@ -5,7 +5,7 @@
 //! in bulk, through the depot, to one that only allocates.
 
 use std::cell::UnsafeCell;
-use std::mem;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
@@ -23,7 +23,7 @@ const CLASSES: usize = FINE_CLASSES + 4 * (RECYCLED_MAX.ilog2() - FINE_MAX.ilog2
 /// A thread keeps enough of one class for a read ahead on each of a few connections.
 const CLASS_KEEP: usize = 2 << 20;
 const CLASS_KEEP_BLOCKS: usize = 3;
-/// The most that a thread keeps of all classes together.
+/// A thread that keeps more than this of all classes together starts afresh.
 const THREAD_KEEP: usize = 8 << 20;
 /// Larger blocks are not worth holding for another thread.
 const DEPOT_BLOCK_MAX: usize = 64 << 10;
@@ -64,10 +64,13 @@ impl Block {
             return Self::allocate(CLASSES, size);
         }
         let (class, capacity) = class_of(size);
-        match with_shelves(|shelves| shelves.take(class, capacity)).flatten() {
-            Some(block) => Ok(block),
-            None => Self::allocate(class, capacity),
-        }
+        with_shelves(
+            #[inline(always)]
+            |shelves| match shelves.by_class[class].0.pop() {
+                Some(block) => Ok(block),
+                None => shelves.restock(class, capacity),
+            },
+        )
     }
 
     #[inline(never)]
@@ -117,7 +120,7 @@ impl Block {
     /// The caller is a holder, and stops being one.
     #[inline(never)]
     pub unsafe fn release(self) {
-        let Header { holders, class, capacity } = self.header();
+        let Header { holders, class, .. } = self.header();
         // A sole holder needs no atomic write. Acquire pairs with the Release of those who left.
         if holders.load(Ordering::Acquire) != 1 {
             if holders.fetch_sub(1, Ordering::Release) != 1 {
@@ -126,12 +129,14 @@ impl Block {
             fence(Ordering::Acquire);
             holders.store(1, Ordering::Relaxed);
         }
-        let (class, capacity) = (*class as usize, *capacity);
-        if class >= CLASSES || with_shelves(|shelves| shelves.put(self, class, capacity)).is_none()
-        {
-            // SAFETY: no holder is left, and no shelf took it.
-            unsafe { libc::free(self.0.as_ptr().cast()) };
-        }
+        let class = *class as usize;
+        with_shelves(|shelves| shelves.put(self, class));
+    }
+
+    /// Only for a block that has no holder and is on no shelf.
+    fn free(self) {
+        // SAFETY: it came from `malloc`, and this module lets go of each such block once.
+        unsafe { libc::free(self.0.as_ptr().cast()) };
     }
 }
 
@@ -141,80 +146,105 @@ struct Shelf(Vec<Block>);
 
 impl Drop for Shelf {
     fn drop(&mut self) {
-        for block in &self.0 {
-            // SAFETY: a shelf owns its blocks, which came from `malloc`.
-            unsafe { libc::free(block.0.as_ptr().cast()) };
-        }
+        self.0.drain(..).for_each(Block::free);
     }
 }
 
 /// Only ever tried, never waited for, so a fork cannot leave a child stuck on it.
 static DEPOT: [Mutex<Shelf>; CLASSES] = [const { Mutex::new(Shelf(Vec::new())) }; CLASSES];
 
+/// A shelf's capacity is its allowance, so that the common paths count nothing.
 struct Shelves {
-    bytes: usize,
     by_class: [Shelf; CLASSES],
+    /// The bytes that all the allowances stand for.
+    allowed: usize,
+}
+
+/// Empties the thread's shelves as it exits. They have no destructor of their own, which would
+/// cost a check on every use.
+struct Cleaner;
+
+impl Drop for Cleaner {
+    fn drop(&mut self) {
+        with_shelves(|shelves| *shelves = Shelves::EMPTY);
+    }
 }
 
 thread_local! {
-    static SHELVES: UnsafeCell<Shelves> = const { UnsafeCell::new(Shelves::EMPTY) };
+    static SHELVES: UnsafeCell<ManuallyDrop<Shelves>> =
+        const { UnsafeCell::new(ManuallyDrop::new(Shelves::EMPTY)) };
+    static CLEANER: Cleaner = const { Cleaner };
 }
 
-/// `None` while the thread exits.
 #[inline(always)]
-fn with_shelves<R>(use_them: impl FnOnce(&mut Shelves) -> R) -> Option<R> {
-    // SAFETY: only this thread reaches the cell, and no method of `Shelves` comes back here.
-    SHELVES.try_with(|shelves| use_them(unsafe { &mut *shelves.get() })).ok()
+fn with_shelves<R>(use_them: impl FnOnce(&mut Shelves) -> R) -> R {
+    // SAFETY: only this thread reaches the cell, which is never destroyed, and no method of
+    // `Shelves` comes back here.
+    use_them(unsafe { &mut *SHELVES.with(UnsafeCell::get) })
 }
 
 impl Shelves {
-    const EMPTY: Self = Self { bytes: 0, by_class: [const { Shelf(Vec::new()) }; CLASSES] };
+    const EMPTY: Self = Self { by_class: [const { Shelf(Vec::new()) }; CLASSES], allowed: 0 };
 
     #[inline(always)]
-    fn take(&mut self, class: usize, capacity: usize) -> Option<Block> {
-        if self.by_class[class].0.is_empty() {
-            self.restock(class, capacity);
+    fn put(&mut self, block: Block, class: usize) {
+        match self.by_class.get_mut(class) {
+            Some(Shelf(blocks)) if blocks.len() < blocks.capacity() => blocks.push(block),
+            _ => self.put_on_full(block, class),
         }
-        let block = self.by_class[class].0.pop()?;
-        self.bytes -= capacity;
-        Some(block)
     }
 
-    #[inline(always)]
-    fn put(&mut self, block: Block, class: usize, capacity: usize) {
+    #[cold]
+    #[inline(never)]
+    fn put_on_full(&mut self, block: Block, class: usize) {
+        let capacity = block.header().capacity;
+        if class >= CLASSES {
+            return block.free();
+        }
         let kept = self.by_class[class].0.len();
-        if kept * capacity >= CLASS_KEEP && kept >= CLASS_KEEP_BLOCKS || self.bytes > THREAD_KEEP {
-            self.make_room(class, capacity);
+        if kept * capacity < CLASS_KEEP || kept < CLASS_KEEP_BLOCKS {
+            if !self.allow(class, capacity, kept.max(1)) {
+                return block.free();
+            }
+        } else {
+            let Shelf(blocks) = &mut self.by_class[class];
+            let spare = blocks.drain(kept - kept.div_ceil(4)..);
+            match DEPOT[class].try_lock() {
+                Some(mut depot) if capacity <= DEPOT_BLOCK_MAX && depot.0.len() < kept => {
+                    depot.0.extend(spare);
+                }
+                _ => spare.for_each(Block::free),
+            }
         }
         self.by_class[class].0.push(block);
-        self.bytes += capacity;
     }
 
-    #[cold]
-    #[inline(never)]
-    fn restock(&mut self, class: usize, capacity: usize) {
-        if let Some(mut depot) = DEPOT[class].try_lock() {
-            self.bytes += depot.0.len() * capacity;
-            mem::swap(&mut *depot, &mut self.by_class[class]);
+    /// Makes room for `more` blocks, at the cost of all the others if need be. False if the thread
+    /// is exiting, and must keep nothing.
+    fn allow(&mut self, class: usize, capacity: usize, more: usize) -> bool {
+        if CLEANER.try_with(|_| {}).is_err() {
+            return false;
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn make_room(&mut self, class: usize, capacity: usize) {
-        if self.bytes > THREAD_KEEP {
+        if self.allowed > THREAD_KEEP {
             *self = Self::EMPTY;
-            return;
         }
-        let shelf = &mut self.by_class[class];
-        let before = shelf.0.len();
-        match DEPOT[class].try_lock() {
-            Some(mut depot) if capacity <= DEPOT_BLOCK_MAX && depot.0.len() < 2 * before => {
-                depot.0.append(&mut shelf.0);
-            }
-            _ => drop(Shelf(shelf.0.split_off(before - before.div_ceil(4)))),
+        let Shelf(blocks) = &mut self.by_class[class];
+        let before = blocks.capacity();
+        blocks.reserve_exact(more);
+        self.allowed += (blocks.capacity() - before) * capacity;
+        true
+    }
+
+    /// The shelf is empty.
+    #[inline(never)]
+    fn restock(&mut self, class: usize, capacity: usize) -> Result<Block> {
+        if let Some(mut depot) = DEPOT[class].try_lock()
+            && let stock @ 1.. = depot.0.len()
+            && self.allow(class, capacity, stock)
+        {
+            self.by_class[class].0.append(&mut depot.0);
         }
-        self.bytes -= (before - shelf.0.len()) * capacity;
+        self.by_class[class].0.pop().map_or_else(|| Block::allocate(class, capacity), Ok)
     }
 }
 

@@ -44,7 +44,7 @@ impl Node {
         self.children.binary_search_by_key(&byte, |&(first, _)| first)
     }
 
-    #[inline]
+    #[inline(always)]
     fn child(&self, byte: u8) -> Option<NodeId> {
         self.search(byte).ok().map(|at| self.children[at].1)
     }
@@ -97,7 +97,7 @@ impl Filters {
             .for_each(|(_, node, _)| node.holders.iter().copied().for_each(&mut report));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_match(&self, topic: &[u8]) -> bool {
         self.path(topic).any(|(_, node, _)| !node.holders.is_empty())
     }
@@ -155,7 +155,7 @@ impl Filters {
     }
 
     /// The nodes that spell a prefix of `topic`, shortest first, each with the rest of the topic.
-    #[inline]
+    #[inline(always)]
     fn path<'a>(&self, topic: &'a [u8]) -> impl Iterator<Item = (NodeId, &Node, &'a [u8])> {
         let mut next = self.nodes.get(ROOT as usize).map(|root| (ROOT, root, topic));
         std::iter::from_fn(
