@@ -48,6 +48,10 @@ impl Watchers {
         !self.polled
     }
 
+    pub fn is_awaited(&self) -> bool {
+        self.polled
+    }
+
     pub fn has_flag(&self) -> bool {
         false
     }
