@@ -138,7 +138,7 @@ public:
   // The bytes are the caller's to write.
   explicit message(size_t size) { detail::check(zlink_msg_init_size(&part_, size)); }
   explicit message(std::string_view bytes) { detail::init(&part_, bytes); }
-  message(message &&other) noexcept : message() { zlink_msg_move(&part_, &other.part_); }
+  message(message &&other) noexcept { zlink_msg_adopt(&part_, &other.part_); }
   message &operator=(message &&other) noexcept {
     if (this != &other) zlink_msg_move(&part_, &other.part_);
     return *this;
@@ -201,9 +201,8 @@ public:
     return ++size_, *this;
   }
   multipart &add(message &&part) {
-    detail::check(zlink_msg_init(vacancy()));
-    zlink_msg_move(&parts_[size_++], part.handle());
-    return *this;
+    detail::check(zlink_msg_adopt(vacancy(), part.handle()));
+    return ++size_, *this;
   }
 
   size_t size() const noexcept { return size_; }

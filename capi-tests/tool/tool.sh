@@ -169,6 +169,10 @@ a_user_can_tell_a_bad_certificate() {
   same 'name tcp tls websocket handshake' "$(awk '$2 == "ok" { print $1 }' said | xargs)"
 }
 
+tls_flags_on_a_plain_endpoint_draw_a_warning() {
+  expect 0 'has no TLS' zlink recv "tcp://$ANY" -n 0 --ca ca.pem --require-client-cert
+}
+
 a_user_can_tell_a_subscription_that_matches_nothing() {
   mkfifo news
   exec 3<> news

@@ -96,6 +96,10 @@ impl Session {
     }
 
     pub fn socket(&self, kind: SocketType, settings: &Settings, endpoint: &str) -> Result<Socket> {
+        let is_plain = Endpoint::parse(endpoint, Usage::Bind).is_ok_and(|it| !it.has_tls());
+        if is_plain && (settings.cert.is_some() || settings.ca.is_some()) {
+            self.note(format!("{endpoint} has no TLS, so --cert and --ca do not protect it"));
+        }
         let socket = self.context.socket(kind)?;
         self.sockets.lock().push(socket);
         _ = self.linger.set(settings.patience());
