@@ -55,13 +55,14 @@ impl Dial {
 }
 
 impl Links {
-    pub fn connect(&mut self, endpoint: Endpoint) -> Result<()> {
+    /// `dialler` is `None` for inproc.
+    pub fn connect(&mut self, endpoint: Endpoint, dialler: Option<Result<Dialler>>) -> Result<()> {
         let is_same = |dial: &Dial| *dial.name == endpoint.text;
         let repeats = self.dials.iter().any(|(_, dial)| is_same(dial) && !dial.has_given_up());
-        let dialler = match endpoint.inproc_name() {
-            Some(_) => self.check_budget().map(|()| None)?,
-            None if repeats => return Ok(()),
-            None => Some(Dialler::new(&endpoint, &self.options)?),
+        let dialler = match dialler {
+            None => self.check_budget().map(|()| None)?,
+            Some(_) if repeats => return Ok(()),
+            Some(dialler) => Some(dialler?),
         };
         self.remove_dials(|dial| is_same(dial) && dial.has_given_up(), 0);
         let attempt = Attempt {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::link::{Attempt, PeerId, Prepared};
 use crate::message::RoutingId;
 use crate::options::{RECV_MODE_MESSAGE, RECV_MODE_UNSPECIFIED, SocketType};
-use crate::transport::{Endpoint, Usage, Wire};
+use crate::transport::{Dialler, Endpoint, Usage, Wire};
 
 /// An evicted peer may be one that never reads, so it gets no longer than this to take what is left.
 const EVICTION_LINGER_MS: i32 = 1000;
@@ -35,12 +35,15 @@ impl Socket {
     }
 
     pub fn connect(self, text: &str) -> Result<()> {
+        let options = self.enter()?.links.options().clone();
+        let endpoint = endpoint_for(options.socket_type, text, Usage::Connect)?;
+        // TLS reads files and may unlock a key, which must not hold up the socket's other peers.
+        let dialler = endpoint.inproc_name().is_none().then(|| Dialler::new(&endpoint, &options));
         let mut call = self.enter_informed()?;
-        let endpoint = endpoint_for(call.socket_type, text, Usage::Connect)?;
         if call.socket_type == SocketType::Stream {
             return Err(call.unsupported("zlink_connect"));
         }
-        call.links.connect(endpoint)?;
+        call.links.connect(endpoint, dialler)?;
         call.last_endpoint = text.into();
         call.progress += 1;
         if !call.links.options().connect_routing_id.is_empty() {
