@@ -30,6 +30,14 @@ TEST_EACH_PROTOCOL(a09_calls_and_completions_never_take_each_others_replies) {
     expect_blocked(collector);
 }
 
+TEST_EACH_PROTOCOL(a09_a_crowd_of_callers_that_dwindles_leaves_no_request_unwritten) {
+    void *server = test_socket(ZLINK_SOCKET_ROUTER), *client = client_of(server, protocol);
+    load_t *loads[] = {new_load(protocol), new_load(protocol), new_load(protocol)};
+    start_pool(server, new_load(protocol));
+    for (size_t i = 0; i < COUNT_OF(loads); i++) start_load(loads[i], client, 300 << i);
+    for (size_t i = 0; i < COUNT_OF(loads); i++) WAIT_UNTIL(loads[i]->answered == 300u << i);
+}
+
 TEST_EACH_PROTOCOL(a09_a_call_times_out_and_its_late_reply_is_only_counted) {
     void *server = test_socket(ZLINK_SOCKET_ROUTER), *client = client_of(server, protocol);
     call_t *receiver = blocked_receive(server);

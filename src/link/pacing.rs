@@ -139,14 +139,14 @@ impl Links {
         pacing.self_flushed = false;
     }
 
-    /// Gathers all that is pushed until [`Self::uncork`], which must come before the lock is released.
+    /// Gathers all that is pushed until [`Self::uncork`], under the same hold of the lock.
     pub fn cork(&mut self) {
         self.pacing.corked = true;
     }
 
+    /// The caller must then flush, or know of a thread that is about to.
     pub fn uncork(&mut self) {
         self.pacing.corked = false;
-        self.flush();
     }
 
     /// Whether there is gathered output, for which the reactor is then coming.

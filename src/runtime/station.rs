@@ -26,6 +26,11 @@ pub trait Work {
     /// Whether a caller that waits for `want` should stop waiting.
     fn offers(&self, want: Self::Want) -> bool;
 
+    /// Whether this caller should leave the lease to others, who are sure to pass through soon.
+    fn is_relieved(&self, _want: Self::Want) -> bool {
+        false
+    }
+
     /// The [`super::ready`] bits that pollers would report. Costly ones are left out unless `asked`.
     fn readiness(&self, asked: i16) -> i16;
 
@@ -257,7 +262,7 @@ pub fn wait<S: Seat>(seat: &mut S, want: <S::Work as Work>::Want, deadline: Time
         if !work.offers(want) {
             if now >= deadline {
                 station.turn(work, now);
-            } else if let Some(lease) = station.lease.take() {
+            } else if let Some(lease) = station.lease.take_if(|_| !work.is_relieved(want)) {
                 now = hold(seat, lease, want, now, deadline);
             } else {
                 now = queue_up(seat, want, now, deadline);

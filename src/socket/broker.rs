@@ -155,6 +155,7 @@ impl Broker {
             self.replies.push(failure(request, errno));
         }
         workers.links.uncork();
+        workers.links.flush();
         workers.start_timeouts();
     }
 
@@ -205,6 +206,7 @@ impl Broker {
             clients.note_refusal();
         }
         clients.links.uncork();
+        clients.links.flush();
     }
 }
 

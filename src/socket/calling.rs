@@ -9,11 +9,19 @@ use super::submit::{Obstacle, Outgoing, Submit};
 use crate::error;
 use crate::error::Result;
 use crate::message::{Extras, Message, Parts};
+use crate::runtime;
 use crate::sys::Time;
+
+/// With fewer callers in the library, a write each is faster than waiting for one another.
+const CONVOY_MIN: usize = 3;
 
 /// The threads that wait for answers. A request's `user_context` is its caller's key.
 #[derive(Default)]
-pub struct Callers(Slab<Caller>);
+pub struct Callers {
+    waiting: Slab<Caller>,
+    /// How many of them have an answer to pick up.
+    answered: usize,
+}
 
 struct Caller {
     request_id: u64,
@@ -24,12 +32,21 @@ impl Callers {
     /// Where the answer to this request goes, if it is a call's.
     #[inline]
     pub fn place_for(&mut self, id: u64, key: usize) -> Option<&mut Option<(Extras, Parts)>> {
-        self.0.get_mut(key).filter(|caller| caller.request_id == id).map(|it| &mut it.answer)
+        let caller = self.waiting.get_mut(key).filter(|caller| caller.request_id == id)?;
+        self.answered += 1;
+        Some(&mut caller.answer)
     }
 
     #[inline]
     pub fn is_answered(&self, key: usize) -> bool {
-        self.0[key].answer.is_some()
+        self.waiting[key].answer.is_some()
+    }
+
+    /// Whether other callers are waking up. New requests are then left for the last of those to
+    /// write, all at once, and the lease is left to them too.
+    #[inline]
+    pub fn are_in_convoy(&self) -> bool {
+        self.answered > 0 && self.waiting.len() >= CONVOY_MIN
     }
 }
 
@@ -49,22 +66,41 @@ impl Socket {
             Ok(key) => key,
             Err(obstacle) => call.call_waiting(&mut request, obstacle)?,
         };
-        // The request's own timeout ends this wait.
-        let waited = call.wait(Want::Answer(key), Time::NEVER);
-        let answer = call.callers.0.remove(key).answer;
-        answer.ok_or_else(|| waited.err().unwrap_or_else(|| error!(EIO, "a call lost its answer")))
+        call.await_answer(key)
     }
 }
 
 impl Call {
+    /// The request's own timeout ends this wait.
+    #[inline]
+    fn await_answer(&mut self, key: usize) -> Result<(Extras, Parts)> {
+        if !self.callers.are_in_convoy() {
+            self.links.before_waiting();
+        }
+        self.start_timeouts();
+        self.process_events();
+        runtime::wait(self, Want::Answer(key), Time::NEVER);
+        let answer = self.callers.waiting.remove(key).answer;
+        self.callers.answered -= usize::from(answer.is_some());
+        self.check_life()?;
+        if self.callers.answered == 0 {
+            self.links.flush();
+        }
+        answer.ok_or_else(|| error!(EIO, "a call lost its answer"))
+    }
+
     #[inline]
     fn try_call(&mut self, request: &mut Outgoing<'_>) -> Result<Result<usize, Obstacle>> {
         // A DEALER that is said to wait settles on one peer, and any will do for a call.
-        let (wait, key) = (request.target.is_some(), self.callers.0.vacant_key());
+        let (wait, key) = (request.target.is_some(), self.callers.waiting.vacant_key());
         let mut submit = Submit { wait, user_context: key, id: 0 };
-        Ok(match self.try_submit(request, &mut submit)? {
+        // The wait that follows decides when to write.
+        self.links.cork();
+        let tried = self.try_submit(request, &mut submit);
+        self.links.uncork();
+        Ok(match tried? {
             Some(obstacle) => Err(obstacle),
-            None => Ok(self.callers.0.insert(Caller { request_id: submit.id, answer: None })),
+            None => Ok(self.callers.waiting.insert(Caller { request_id: submit.id, answer: None })),
         })
     }
 

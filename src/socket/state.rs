@@ -292,6 +292,11 @@ impl Work for State {
             }
     }
 
+    #[inline]
+    fn is_relieved(&self, want: Want) -> bool {
+        matches!(want, Want::Answer(_)) && self.callers.are_in_convoy()
+    }
+
     fn readiness(&self, asked: i16) -> i16 {
         if self.life != Life::Open {
             return ready::ERR;
