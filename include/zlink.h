@@ -1084,7 +1084,7 @@ typedef struct zlink_reply_extras_t {
   uint16_t status;
   // As in zlink_request_extras_t.
   uint8_t codec;
-  // An HBase peer's exception. Its strings last until this thread receives another reply's extras.
+  // An HBase peer's exception. Its strings last until this thread next receives extras.
   zlink_exception_t exception;
 } zlink_reply_extras_t;
 

@@ -75,7 +75,7 @@ static inline void write_bolt(raw_t *peer, bolt_frame_t frame) {
     raw_write(peer, bolt_bytes(frame));
 }
 
-/* The next frame is this one, but for its id, which the library chooses. Returns it with that id. */
+/* The next frame is this one, but for the id that the library chose. Returns it with that id. */
 static inline bolt_frame_t expect_call(raw_t *peer, bolt_frame_t frame) {
     const bytes_t bytes = raw_read(peer, bolt_bytes(frame).size);
     const size_t id_at = frame.version > ZLINK_BOLT_V1 ? 6 : 5;

@@ -57,7 +57,7 @@ TEST(the_last_of_equal_keys_is_found) {
 }
 
 TEST(a_header_that_is_no_map_is_an_error) {
-    const char *headers[] = {"00", "00000001 'a'", "00000001 'a' 00000002 'b'", "fffffffe 00000000"};
+    const char *headers[] = {"00", "00000001 'a'", "00000000 00000002 'b'", "fffffffe 00000000"};
     for (size_t i = 0; i < COUNT_OF(headers); i++) {
         note("%s", headers[i]);
         zlink_msg_t *header = header_of(headers[i]);

@@ -81,7 +81,7 @@ pub struct zlink_reply_extras_t {
     pub status: u16,
     /// As in zlink_request_extras_t.
     pub codec: u8,
-    /// An HBase peer's exception. Its strings last until this thread receives another reply's extras.
+    /// An HBase peer's exception. Its strings last until this thread next receives extras.
     pub exception: zlink_exception_t,
 }
 
