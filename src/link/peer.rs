@@ -367,7 +367,9 @@ impl Links {
             peer.inbox.shed();
             return Some(head);
         }
-        peer.inbox.trim();
+        if peer.inbox.is_empty() {
+            peer.inbox.trim();
+        }
         if peer.stalled && peer.inbox.cost() <= peer.receive_limit / 2 {
             self.resume_reading(id);
             self.resumed = true;

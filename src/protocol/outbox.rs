@@ -76,8 +76,15 @@ impl Outbox {
     #[inline]
     pub fn put(&mut self, bytes: &[u8]) {
         if self.open.bytes.capacity() - self.open.bytes.len() < bytes.len() {
-            self.make_room(bytes.len());
+            return self.put_slowly(bytes);
         }
+        self.open.bytes.extend_from_slice(bytes);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn put_slowly(&mut self, bytes: &[u8]) {
+        self.make_room();
         self.open.bytes.extend_from_slice(bytes);
     }
 
@@ -88,13 +95,12 @@ impl Outbox {
     }
 
     fn splice(&mut self, part: &Message) {
-        self.make_room(0);
+        self.make_room();
         self.open.splices.push((self.open.bytes.len(), part.clone()));
         self.open.spliced_len += part.len();
     }
 
-    #[inline(never)]
-    fn make_room(&mut self, extra: usize) {
+    fn make_room(&mut self) {
         // Keeps a record of very many parts from growing one batch without end.
         if self.open.bytes.len() >= 2 * BATCH_BYTES {
             self.seal();
@@ -103,12 +109,19 @@ impl Outbox {
             self.open =
                 Batch { cost: self.open.cost, records: self.open.records, ..Batch::reuse() };
         }
-        self.open.bytes.reserve(extra);
     }
 
-    /// Appends the unwritten contents of `encoded`, so that many connections share one encoding.
-    #[inline]
+    /// Appends all of `encoded`, which is never written itself, so that many connections share one encoding.
+    #[inline(always)]
     pub fn put_all(&mut self, encoded: &Self) {
+        match encoded.len() == encoded.open.bytes.len() {
+            true => self.put(&encoded.open.bytes),
+            false => self.put_batches(encoded),
+        }
+    }
+
+    #[inline(never)]
+    fn put_batches(&mut self, encoded: &Self) {
         for batch in encoded.batches() {
             let mut from = 0;
             for (at, payload) in &batch.splices {

@@ -116,7 +116,7 @@ impl<W: Copy + PartialEq> Station<W> {
     /// Tells everyone what they need to know. It runs before the lock is released.
     #[inline(always)]
     pub fn settle(&mut self, work: &impl Work<Want = W>) {
-        if self.holder_wants.is_some() || !self.waiters.is_empty() || self.watchers.is_awaited() {
+        if self.holder_wants.is_some() | !self.waiters.is_empty() | self.watchers.is_awaited() {
             self.notify(work);
         }
         let unannounced = work.is_runnable() && !self.bell.is_rung();

@@ -107,6 +107,8 @@ pub struct Watchers {
     pollers: Vec<Watcher>,
     /// For an outside event loop, and whether it is raised.
     flag: Option<(Flag, bool)>,
+    /// Every call on the source asks, so it is worked out when it changes.
+    awaited: bool,
 }
 
 impl Watchers {
@@ -124,7 +126,11 @@ impl Watchers {
     /// Whether anybody needs telling. A poller that found the source ready will come by itself.
     #[inline]
     pub fn is_awaited(&self) -> bool {
-        self.flag.is_some() || self.pollers.iter().any(|watcher| !watcher.listed)
+        self.awaited
+    }
+
+    fn recount(&mut self) {
+        self.awaited = self.flag.is_some() || self.pollers.iter().any(|watcher| !watcher.listed);
     }
 
     pub fn has_flag(&self) -> bool {
@@ -137,6 +143,7 @@ impl Watchers {
             Some(flag) => flag,
             None => (Flag::new()?, false),
         };
+        self.awaited = true;
         Ok(self.flag.insert(flag).0.as_raw_fd())
     }
 
@@ -157,6 +164,7 @@ impl Watchers {
 
     pub fn remove(&mut self, watch: Watch<'_>) {
         self.pollers.retain(|watcher| !watcher.is(watch));
+        self.recount();
     }
 
     /// A poller's look at `readiness`. If it finds something, it will come again by itself.
@@ -166,6 +174,7 @@ impl Watchers {
         };
         let found = readiness & (watcher.mask | ready::ERR);
         watcher.listed = found != 0;
+        self.recount();
         found
     }
 
@@ -176,6 +185,7 @@ impl Watchers {
                 watcher.list.push(watcher.key);
             }
         }
+        self.recount();
         if let Some((flag, raised)) = &mut self.flag {
             let waiting = readiness & (ready::IN | ready::COMPLETION | ready::ERR) != 0;
             if std::mem::replace(raised, waiting) != waiting {

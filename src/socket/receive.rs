@@ -196,10 +196,10 @@ impl State {
     ) -> Result<bool> {
         let Some((peer, head)) = self.next_record() else { return Ok(false) };
         out.fit(head.parts as usize, parts.room())?;
-        let Some(head) = self.links.pop(peer, |index, part| parts.put(index, part)) else {
-            return Ok(false);
-        };
-        if matches!(self.socket_type, Router | Stream) {
+        let put = |index, part| parts.put(index, part);
+        if !matches!(self.socket_type, Router | Stream) {
+            self.links.pop(peer, put);
+        } else if let Some(head) = self.links.pop(peer, put) {
             self.name_source(peer, head, out);
         }
         self.pass_turn(peer);
@@ -209,15 +209,22 @@ impl State {
     /// The peer whose turn it is, and the record that it offers.
     #[inline(always)]
     pub(super) fn next_record(&mut self) -> Option<(PeerId, &Head)> {
-        loop {
-            let peer = *self.deliverable.front()?;
-            let expires = self.links[peer].inbox().front()?.extras.expires;
-            if expires == Time::ZERO || !expires.has_come() {
-                return Some((peer, self.links[peer].inbox().front()?));
+        if self.socket_type == Router {
+            while let Some((peer, head)) = self.offered_record()
+                && head.extras.expires != Time::ZERO
+                && head.extras.expires.has_come()
+            {
+                self.discard(peer, DropCause::Expired);
+                self.pass_turn(peer);
             }
-            self.discard(peer, DropCause::Expired);
-            self.pass_turn(peer);
         }
+        self.offered_record()
+    }
+
+    #[inline(always)]
+    fn offered_record(&self) -> Option<(PeerId, &Head)> {
+        let peer = *self.deliverable.front()?;
+        Some((peer, self.links[peer].inbox().front()?))
     }
 
     #[inline(always)]
@@ -233,15 +240,17 @@ impl State {
     #[inline(always)]
     pub(super) fn pass_turn(&mut self, peer: PeerId) {
         let inbox = self.links[peer].inbox();
-        let plain = |head: &Head| match head.kind {
-            Kind::Data if matches!(self.socket_type, Sub | XSub) => {
-                inbox.front_part().is_some_and(|topic| self.wants(topic)) && !self.conflates(peer)
-            }
-            Kind::Data => true,
-            Kind::Request => !self.reply_tokens.is_full(),
-            _ => false,
-        };
-        if self.deliverable.len() > 1 || !inbox.front().is_some_and(plain) {
+        let goes_on = self.deliverable.len() == 1
+            && match inbox.front().map(|head| head.kind) {
+                Some(Kind::Data) if matches!(self.socket_type, Sub | XSub) => {
+                    matches!(inbox.front_part(), Some(topic) if self.wants(topic))
+                        && !self.conflates(peer)
+                }
+                Some(Kind::Data) => true,
+                Some(Kind::Request) => !self.reply_tokens.is_full(),
+                _ => false,
+            };
+        if !goes_on {
             self.deliverable.pop_front();
             self.standings[peer].listed = false;
             self.sift(peer);

@@ -87,7 +87,8 @@ pub struct State {
     pub deliverable: VecDeque<PeerId>,
     pub receiving: bool,
     /// The source of the last record, as a `zlink_routing_id_t` that the program may point at.
-    pub source: [u8; 256],
+    /// It is boxed so that such a pointer, passed back in, is not into the borrowed state.
+    pub source: Box<[u8; 256]>,
     pub received_generation: u64,
 
     pub requests: Requests,
@@ -130,7 +131,7 @@ impl State {
             progress: 0,
             deliverable: VecDeque::new(),
             receiving: false,
-            source: [0; 256],
+            source: Box::new([0; 256]),
             received_generation: 0,
             requests: Requests::default(),
             callers: Callers::default(),
