@@ -24,6 +24,8 @@ static void expect_disconnect_notice(gateway_t gateway) {
 
 TEST_EACH_WEBSOCKET(raw_mode_reads_text_as_bytes_and_sends_a_message_for_each_send) {
     void *stream = stream_socket(ZLINK_STREAM_RECV_MODE_RAW);
+    /* The peer reads only after the last send. */
+    set_int64(stream, ZLINK_OPT_SNDHWM, 0);
     raw_t *peer = ws_dial(bind_any(stream, transport));
     raw_write(peer, ws_frame(WS_FINAL | WS_TEXT, BYTES("t")));
     const zlink_routing_id_t *id = expect_record(stream, PARTS("t")).source;
