@@ -84,7 +84,7 @@ static void reply(struct call *call, const ProtobufCMessage *response,
       sent[i] = first[i];
       if (call->codec != ZLINK_HBASE_CODEC_KEY_VALUE_WITH_TAGS) sent[i].tags.size = 0;
     }
-    int failed = zlink_hbase_cells_build(&parts[1], call->codec, sent, count);
+    int failed = zlink_hbase_cells_build(&parts[1], call->codec, count ? sent : NULL, count);
     free(sent);
     if (failed) {
       refuse(call, EXCEPTION("DoNotRetryIO"), zlink_last_error());

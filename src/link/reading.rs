@@ -14,7 +14,7 @@ use crate::sys::Time;
 use crate::transport::Wire;
 
 /// One read. It and the messages made from it should fit in the second-level cache together.
-const READ_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 128 << 10;
 /// However little room a queue has left, a read asks for this much. A queue can pass its limit by
 /// one read, which spares every connection a buffer of undecoded bytes.
 const READ_BYTES_MIN: usize = 4 << 10;

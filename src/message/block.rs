@@ -20,8 +20,11 @@ const FINE_CLASSES: usize = FINE_MAX / 32;
 /// Beyond this, copying the payload dwarfs allocating it.
 const RECYCLED_MAX: usize = 2 << 20;
 const CLASSES: usize = FINE_CLASSES + 4 * (RECYCLED_MAX.ilog2() - FINE_MAX.ilog2()) as usize;
-/// A thread keeps enough of one class for a read ahead on each of a few connections.
-const CLASS_KEEP: usize = 2 << 20;
+/// What a thread keeps of one class: enough for reading ahead on several connections where
+/// `malloc` would show, and on one where it would not.
+const fn class_keep(capacity: usize) -> usize {
+    if capacity <= 2048 { 2 << 20 } else { 512 << 10 }
+}
 const CLASS_KEEP_BLOCKS: usize = 3;
 /// A thread that keeps more than this of all classes together starts afresh.
 const THREAD_KEEP: usize = 8 << 20;
@@ -202,7 +205,7 @@ impl Shelves {
             return block.free();
         }
         let kept = self.by_class[class].0.len();
-        if kept * capacity < CLASS_KEEP || kept < CLASS_KEEP_BLOCKS {
+        if kept * capacity < class_keep(capacity) || kept < CLASS_KEEP_BLOCKS {
             if !self.allow(class, capacity, kept.max(1)) {
                 return block.free();
             }

@@ -10,7 +10,7 @@ mod thread;
 pub use clock::{Alarm, Time};
 pub use level::{Flag, Levels, PollFd, poll};
 pub use net::{effective_user, unacknowledged};
-pub use thread::{count_forks, fork_epoch, schedule_this_thread, spawn};
+pub use thread::{ask_for_short_slices, count_forks, fork_epoch, schedule_this_thread, spawn};
 
 use std::io;
 

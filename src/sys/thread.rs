@@ -45,6 +45,24 @@ pub fn schedule_this_thread(policy: i32, priority: i32, cpus: impl IntoIterator<
     }
 }
 
+/// Lets the calling thread, which only ever runs briefly, go ahead of a thread that computes. It
+/// gets no more of the processor for it. Kernels before 6.12 ignore the request.
+pub fn ask_for_short_slices() {
+    const SHORTEST_NS: u64 = 100_000;
+    // SAFETY: the struct is plain integers, for which zero is valid; the first call is told its
+    // size and fills it, and the second only reads it.
+    unsafe {
+        let mut attributes: libc::sched_attr = mem::zeroed();
+        let size = size_of_val(&attributes);
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = SHORTEST_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 /// Makes [`fork_epoch`] differ in the child of any later fork.

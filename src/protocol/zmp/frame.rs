@@ -70,6 +70,14 @@ impl Base {
         self.0 as u32 as usize
     }
 
+    /// Whether this is a valid request or reply that is a whole record by itself.
+    #[inline]
+    pub fn is_lone_exchange(self) -> bool {
+        [kind::REQUEST, kind::REPLY]
+            .iter()
+            .any(|&kind| self.0 >> 32 == Self::new(0, kind, 0).0 >> 32)
+    }
+
     #[inline]
     pub fn has_more(self) -> bool {
         self.flags() & flag::MORE != 0

@@ -148,6 +148,7 @@ impl Zmp {
     ) -> Result<Option<Header>, Violation> {
         if self.is_open() && self.header.is_empty() {
             self.records.take_data(input, io.inbox)?;
+            self.records.take_exchanges(input, io)?;
             let Some((&base, rest)) = input.split_first_chunk() else {
                 return if input.is_empty() { Ok(None) } else { self.gather_header(input) };
             };

@@ -115,6 +115,28 @@ impl Records {
         Ok(())
     }
 
+    /// Takes whole requests and replies of one frame from the front of `input`, likewise.
+    #[inline(never)]
+    pub fn take_exchanges(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<(), Violation> {
+        if self.is_inside_multipart(io) {
+            return Ok(());
+        }
+        let queue = self.queue(io);
+        while let Some((&base, rest)) = input.split_first_chunk()
+            && let base = Base::from_bytes(base)
+            && base.is_lone_exchange()
+            && base.size() <= self.limit
+            && let Some((&sequence, rest)) = rest.split_first_chunk()
+            && let Some((payload, rest)) = rest.split_at_checked(base.size())
+        {
+            self.begin(Header::extended(base, sequence)?)?;
+            queue.push_copy(payload)?;
+            self.commit(queue);
+            *input = rest;
+        }
+        Ok(())
+    }
+
     /// The multipart and size rules, which every frame meets before its payload is read.
     #[inline]
     pub fn check(&self, base: Base, io: &mut Io<'_>) -> Result<(), Violation> {
@@ -146,7 +168,7 @@ impl Records {
     }
 
     /// Notes what a frame that is not a control begins, if this connection may carry that.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, Header { base, sequence }: Header) -> Result<(), Violation> {
         if self.arriving != Arriving::Data || base.flags() & flag::IDENTITY != 0 {
             return Ok(());
