@@ -136,6 +136,21 @@ TEST(a_response_past_the_size_limit_ends_the_connection_before_it_has_come) {
     raw_expect_end(server);
 }
 
+TEST(responses_that_together_inflate_past_the_size_limit_all_arrive) {
+    open_dealer();
+    set_int64(dealer, ZLINK_OPT_MAXMSGSIZE, 2000);
+    set_int(dealer, ZLINK_OPT_HBASE_COMPRESSOR, ZLINK_HBASE_COMPRESSOR_LZ4);
+    server = greeted_server_of(dealer);
+    zlink_completion_id_t ids[9];
+    bytes_t wire = NO_BYTES, cells = NO_BYTES;
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        wire = JOIN(wire, response(call(&ids[i]), "", lz4_of_42_cells()));
+    raw_write(server, wire);
+    for (int i = 0; i < 42; i++) cells = JOIN(cells, CELL);
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        expect_reply(dealer, ids[i], RECORD(NO_BYTES, cells));
+}
+
 TEST(a_late_response_is_dropped_and_the_connection_goes_on) {
     open_connection();
     CHECK_OK(try_request(dealer, NULL, GET, ZLINK_SEND_FLAGS_NONE, 20, NULL));

@@ -78,6 +78,12 @@ static inline bytes_t hello(const char *service, const char *codec, const char *
 
 #define KEY_VALUE_HELLO hello("ClientService", HBASE "codec.KeyValueCodec", NULL)
 
+/* 1,176 bytes in LZ4: one cell, a match that repeats it 40 times, and the cell again. */
+static inline bytes_t lz4_of_42_cells(void) {
+    const bytes_t chunk = JOIN(hex("ff0d"), CELL, hex("1c00 ffffffff51 f00d"), CELL);
+    return JOIN(big_endian(1176, 4), sized(chunk));
+}
+
 /* A call of Get. `more` is further fields of the header. */
 static inline bytes_t request_with(uint32_t id, bytes_t more, bytes_t parameter, bytes_t block) {
     const bytes_t header = JOIN(number_field(1, id), text_field(3, "Get"), number_field(4, 1),

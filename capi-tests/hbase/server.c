@@ -186,12 +186,28 @@ TEST(d01_a_block_that_inflates_past_the_size_limit_is_refused) {
     set_int64(router, ZLINK_OPT_MAXMSGSIZE, 1000);
     const char *codec = HBASE "codec.KeyValueCodec";
     raw_t *client = raw_client(router, hello("ClientService", codec, HADOOP "Lz4Codec"));
-    /* One cell, then a match that repeats it for 1,120 bytes, then the cell again. */
-    const bytes_t chunk = JOIN(hex("ff0d"), CELL, hex("1c00 ffffffff51 f00d"), CELL);
-    raw_write(client, request_with(7, NO_BYTES, NO_BYTES, JOIN(big_endian(1176, 4), sized(chunk))));
+    raw_write(client, request_with(7, NO_BYTES, NO_BYTES, lz4_of_42_cells()));
     expect_exception(client, 7, HBASE "exceptions.RequestTooBigException", "inflates past");
     expect_fatal(client, "inflates past");
     expect_no_record(router);
+}
+
+TEST(p06_blocks_are_inflated_only_as_the_queue_has_room_even_if_the_client_has_closed) {
+    enum { CALLS = 30 };
+    open_router();
+    set_int64(router, ZLINK_OPT_RCVHWM, 1000);
+    bytes_t wire = hello("ClientService", HBASE "codec.KeyValueCodec", HADOOP "Lz4Codec");
+    for (int i = 0; i < CALLS; i++)
+        wire = JOIN(wire, request_with(i, NO_BYTES, big_endian(i, 1), lz4_of_42_cells()));
+    raw_close(raw_client(router, wire));
+    for (int i = 0; i < CALLS; i++) {
+        WAIT_UNTIL(totals_of(router).waiting > 0);
+        CHECK_EQ(totals_of(router).waiting, 1);
+        const record_t call = receive(router).record;
+        CHECK_BYTES(call.parts[1], big_endian(i, 1));
+        CHECK_EQ(call.parts[2].size, 1176);
+    }
+    await_event(router, ZLINK_EVENT_DISCONNECTED);
 }
 
 TEST(a_truncated_block_is_refused_and_the_calls_before_it_are_kept) {

@@ -29,14 +29,15 @@ impl Links {
         self.fail_lane(id, fault, now);
     }
 
-    /// Decodes all that the kernel holds for an attached lane, whatever its limit.
+    /// Decodes all that the kernel holds for an attached lane, whatever its limit, unless it inflates.
     fn salvage(&mut self, id: usize, now: Time) -> Option<Fault> {
         let lane = &mut self.lanes[id];
         if lane.phase != Phase::Ready {
             return None;
         }
         (lane.readable, lane.hung_up) = (true, true);
-        (0..SALVAGE_READS).map(|_| self.read(id, now)).find(|read| *read != Ok(true))?.err()
+        let read = |_| Ok(self.lanes[id].undecoded.is_none() && self.read(id, now)?);
+        (0..SALVAGE_READS).map(read).find(|read| *read != Ok(true))?.err()
     }
 
     /// Ends the lane, its sibling and their peer, and arranges a redial.

@@ -37,6 +37,8 @@ pub struct Lane {
     pub stream: Box<dyn Stream>,
     pub protocol: Box<dyn Protocol>,
     pub outbox: Outbox,
+    /// What was left of a read when the protocol said that it was full.
+    pub undecoded: Option<Box<[u8]>>,
     pub origin: Origin,
     pub phase: Phase,
     pub peer: Option<PeerId>,
@@ -155,6 +157,7 @@ impl Links {
             },
             stream,
             outbox: Outbox::default(),
+            undecoded: None,
             origin,
             phase,
             peer: None,

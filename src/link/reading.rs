@@ -16,7 +16,7 @@ use crate::transport::Wire;
 /// One read. It and the messages made from it should fit in the second-level cache together.
 const READ_BYTES: usize = 128 << 10;
 /// However little room a queue has left, a read asks for this much. A queue can pass its limit by
-/// one read, which spares every connection a buffer of undecoded bytes.
+/// one read, which spares most connections a buffer of undecoded bytes.
 const READ_BYTES_MIN: usize = 4 << 10;
 /// A poller reads many sockets before the program takes from any, by when a full read of each
 /// would have left the cache. The program's own receive reads the rest.
@@ -50,7 +50,8 @@ impl Links {
         match (lane.phase, lane.peer) {
             (Phase::Greeting, _) => true,
             (Phase::Pairing, _) => lane.hung_up,
-            (Phase::Ready, Some(_)) if lane.hung_up || lane.number == 1 => true,
+            (Phase::Ready, Some(_)) if lane.hung_up && lane.undecoded.is_none() => true,
+            (Phase::Ready, Some(_)) if lane.number == 1 => true,
             (Phase::Ready, Some(peer)) => {
                 let peer = &mut self.peers[peer];
                 let mut full = peer.inbox.cost() >= peer.receive_limit;
@@ -82,6 +83,9 @@ impl Links {
     pub(super) fn read(&mut self, id: usize, now: Time) -> Result<bool, Fault> {
         if !self.may_read(id) {
             return Ok(false);
+        }
+        if let Some(rest) = self.lanes[id].undecoded.take() {
+            return self.decode(id, &rest, now).map(|()| true);
         }
         with_buffer(|buffer| {
             let lane = &mut self.lanes[id];
@@ -130,6 +134,11 @@ impl Links {
         loop {
             match self.with_io(id, now, |protocol, io| protocol.decode(&mut input, io))? {
                 None => return Ok(()),
+                Some(Event::Full) => {
+                    let lane = &mut self.lanes[id];
+                    (lane.undecoded, lane.readable) = (Some(input.into()), true);
+                    return Ok(());
+                }
                 Some(Event::SecondLane) => self.dial_second_lane(id, now)?,
                 Some(Event::Ready(greeting)) => self.greet(id, *greeting)?,
                 Some(Event::Control(control)) => match self.lanes[id].peer {

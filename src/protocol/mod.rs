@@ -106,6 +106,9 @@ pub enum Event {
     /// The peer's side of the handshake is valid, and ours is in the outbox.
     Ready(Box<Greeting>),
     Control(Control),
+    /// Records that grew on the way in have filled a queue. The rest of the input is to be offered
+    /// again once they have been taken.
+    Full,
 }
 
 /// What the handshake established.

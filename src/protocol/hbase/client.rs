@@ -124,7 +124,11 @@ impl Protocol for Client {
             return Ok(Some(Event::Ready(Box::new(greeting))));
         }
         if self.registry_calls.is_none() {
-            while self.read_reply(input, io.replies)? {}
+            while self.read_reply(input, io.replies)? {
+                if self.frames.has_filled(io.replies, self.frames.limit) {
+                    return Ok(Some(Event::Full));
+                }
+            }
             return Ok(None);
         }
         let mut answer = RecordQueue::default();

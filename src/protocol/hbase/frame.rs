@@ -175,7 +175,7 @@ pub struct Frames<H> {
     pub has_header: bool,
     pub format: BlockFormat,
     /// The most payload in one record.
-    limit: usize,
+    pub limit: usize,
     stash: Stash,
     stage: Stage,
     filling: Filling,
@@ -248,6 +248,12 @@ impl<H: Header> Frames<H> {
         }
         self.has_header = false;
         Ok(Some(body))
+    }
+
+    /// Whether to stop after this frame. One read of compressed blocks can stand for gigabytes.
+    #[inline]
+    pub fn has_filled(&self, queue: &RecordQueue, limit: usize) -> bool {
+        self.format.compressor.is_some() && queue.cost() >= limit
     }
 
     pub fn filling(&mut self) -> Option<&mut Filling> {

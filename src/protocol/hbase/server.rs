@@ -38,7 +38,7 @@ impl Server {
     }
 
     #[inline]
-    fn read_requests(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<()> {
+    fn read_requests(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Event>> {
         while let Some(body) = self.frames.next(input, io.inbox)? {
             let header = &self.frames.header;
             if body.message.is_none() || !header.has_parameter {
@@ -58,8 +58,11 @@ impl Server {
                 ..Extras::default()
             };
             io.inbox.commit(Kind::Request, header.call_id.into(), extras);
+            if self.frames.has_filled(io.inbox, io.inbox_limit) {
+                return Ok(Some(Event::Full));
+            }
         }
-        Ok(())
+        Ok(None)
     }
 
     #[cold]
@@ -98,7 +101,7 @@ impl Protocol for Server {
     fn decode(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<Option<Event>, Fault> {
         let Some(opening) = &mut self.opening else {
             return match self.read_requests(input, io) {
-                Ok(()) => Ok(None),
+                Ok(event) => Ok(event),
                 Err(error) => Err(self.explain(error, io.outbox)?.into()),
             };
         };

@@ -100,3 +100,16 @@ fn a_block_inflates_to_exactly_the_limit_and_no_further() {
         assert_eq!(error.errno(), EMSGSIZE, "{compressor:?}");
     }
 }
+
+#[test]
+fn p06_a_client_inflates_no_more_at_a_time_than_its_size_limit() {
+    let mut options = client_options(1);
+    (options.hbase_compressor, options.maxmsgsize) = (Compressor::Lz4 as i32, 5000);
+    let (mut client, mut server) = joined(&options, server());
+    let reply = server.encode(&record(Kind::Reply, 1, 1, &["", &CELL.repeat(100)])).unwrap();
+    let wire = reply.repeat(10);
+    let mut input = &wire[..];
+    let event = client.with_io(|protocol, io| protocol.decode(&mut input, io));
+    assert_eq!(event, Ok(Some(crate::protocol::Event::Full)));
+    assert_eq!((client.replies.len(), input.len()), (2, 8 * reply.len()));
+}
