@@ -247,7 +247,7 @@ pub unsafe extern "C" fn zlink_hbase_reply_exception(
         // SAFETY: the pointer rule.
         let (source, exception) =
             unsafe { (requester(source, token)?, owned(input(exception, EFAULT, "exception")?)?) };
-        let (errno, exception) = (errno_of(&exception), Some(Box::new(exception)));
+        let (errno, exception) = (errno_of(&exception), Some(exception.into()));
         let extras = Extras { errno, exception, ..Extras::default() };
         socket(s)?.reply_with(source, token, extras, &mut [])
     })

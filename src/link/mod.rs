@@ -73,7 +73,7 @@ pub enum LinkEvent {
 
 pub enum Ending {
     /// With the peer's own explanation, if it gave one.
-    Lost(Option<Box<Exception>>),
+    Lost(Option<Arc<Exception>>),
     /// The program asked for it.
     Removed,
 }

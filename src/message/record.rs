@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 use std::thread::LocalKey;
 
 use super::{Message, Reusable, Spares};
@@ -56,7 +57,8 @@ pub struct Extras {
     pub codec: u8,
     /// The protocol's private notes. A reply is given its request's `codec` and `echo`.
     pub echo: u8,
-    pub exception: Option<Box<Exception>>,
+    /// Shared, since one exception can end every request of a connection.
+    pub exception: Option<Arc<Exception>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -19,6 +19,8 @@ use crate::protocol::{Event, Fault, FaultDetail, Greeting, Io, Outbox, Protocol,
 /// Java's client asks this service's one method with a preamble of its own, and so do we.
 const REGISTRY_SERVICE: &str = "ConnectionRegistryService";
 const REGISTRY_METHOD: &str = "GetConnectionRegistry";
+/// Letters of a fatal exception's class, and of its text, that reach the log.
+const SUMMARY_MAX: usize = 300;
 
 pub struct Client {
     /// All that this end says first.
@@ -55,9 +57,10 @@ impl Client {
         if let Some(response) = self.frames.header.exception.take() {
             let (errno, exception) = exceptions::received(*response);
             if call_id == CONNECTION_ID {
-                let summary = exception.text.lines().next().unwrap_or_default().escape_debug();
-                let class = exception.class.escape_debug();
-                let text = format!("the HBase server ended the connection: {class}: {summary}");
+                let line = exception.text.lines().next().unwrap_or_default();
+                let summary = format!("{:.SUMMARY_MAX$}: {line:.SUMMARY_MAX$}", exception.class);
+                let text =
+                    format!("the HBase server ended the connection: {}", summary.escape_debug());
                 let errno =
                     if errno == error::errno::EACCES { errno } else { error::errno::EPROTO };
                 let (error, exception) = (Error::new(errno, text), Some(exception));
@@ -173,11 +176,5 @@ impl Protocol for Client {
         self.request.timeout_ms = head.extras.timeout_ms.min(LENGTH_MAX as u32);
         method.clone_into(&mut self.request.method);
         self.frames.format.write(&mut self.request, parameter, parts.get(2), outbox)
-    }
-
-    fn abandon(&mut self, sequence: u64) {
-        if let Some(calls) = &mut self.registry_calls {
-            calls.retain(|call| *call != sequence);
-        }
     }
 }

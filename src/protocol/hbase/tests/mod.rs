@@ -58,5 +58,8 @@ fn heard(wire: &[u8]) -> (Vec<(u64, Exception)>, Option<Exception>) {
     let mut client = client(&client_options(0));
     let fatal = client.feed(wire).err().map(|fault| fault.0.exception.unwrap());
     let failed = client.received_replies().into_iter();
-    (failed.map(|reply| (reply.sequence, *reply.extras.exception.unwrap())).collect(), fatal)
+    (
+        failed.map(|reply| (reply.sequence, (*reply.extras.exception.unwrap()).clone())).collect(),
+        fatal,
+    )
 }

@@ -164,3 +164,17 @@ fn damage_anywhere_in_a_conversation_never_panics_or_leaves_part_of_a_record() {
         }
     }
 }
+
+#[test]
+fn p06_a_long_fatal_exception_is_logged_briefly_and_kept_once_for_all_its_calls() {
+    let (mut client, mut server) = joined(&client_options(0), server());
+    let long = "\x1b".repeat(100_000);
+    let exception = Exception { class: long.clone(), text: long, ..Exception::default() };
+    let mut fatal = Seen::failure(u32::MAX.into(), EIO, &[]);
+    fatal.extras.exception = Some(exception.clone().into());
+    let fault = client.feed(&server.encode(&fatal).unwrap()).unwrap_err().0;
+    assert!(fault.error.text().len() < 4000 && !fault.error.text().contains('\x1b'));
+    assert!(fault.exception == Some(exception));
+    let text = |extras: &Extras| extras.exception.as_ref().unwrap().text.as_ptr();
+    assert_eq!(text(&fatal.extras.clone()), text(&fatal.extras));
+}
