@@ -177,6 +177,25 @@ TEST(what_hbase_cannot_carry_is_refused_at_once_and_leaves_no_trace) {
     expect_no_completion(dealer);
 }
 
+TEST(p15_a_refused_client_backs_off_until_a_server_has_answered_it) {
+    open_dealer();
+    set_int(dealer, ZLINK_OPT_RECONNECT_IVL, 5);
+    set_int(dealer, ZLINK_OPT_RECONNECT_IVL_MAX, 100);
+    raw_t *listener = raw_listen(TCP);
+    CHECK_OK(zlink_connect(dealer, text_of("hbase%s", strchr(listener->endpoint, ':'))));
+    for (uint64_t delay = 5; delay <= 20; delay *= 2) {
+        raw_write(raw_accept(listener), failure(CONNECTION_ID, "a.B", "no such service", NO_BYTES));
+        CHECK_EQ(await_event(dealer, ZLINK_EVENT_CONNECT_RETRIED).value, delay);
+    }
+    server = raw_accept(listener);
+    raw_expect(server, PREAMBLE);
+    read_sized(server);
+    zlink_completion_id_t id;
+    raw_write(server, response(call(&id), "", NO_BYTES));
+    raw_close(server);
+    CHECK_EQ(await_event(dealer, ZLINK_EVENT_CONNECT_RETRIED).value, 5);
+}
+
 TEST(the_registry_is_asked_with_its_own_preamble) {
     open_dealer();
     set_text(dealer, ZLINK_OPT_HBASE_SERVICE, "ConnectionRegistryService");

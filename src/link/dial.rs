@@ -13,7 +13,11 @@ use crate::message::RoutingId;
 use crate::options::Options;
 use crate::protocol::{Fault, Role};
 use crate::sys::Time;
-use crate::transport::{Dialler, Endpoint, Target, Targets};
+use crate::transport::{Dialler, Endpoint, Target, Targets, Wire};
+
+/// A Bolt or HBase server accepts a client in silence, so a connection that lasts this long is
+/// taken for a completed handshake.
+const PROBATION_MS: i32 = 1000;
 
 pub struct Dial {
     pub endpoint: Endpoint,
@@ -28,6 +32,8 @@ pub struct Dial {
     known_id: RoutingId,
     /// The last pause, while they double.
     pause_ms: i32,
+    /// From when the loss of the present connection starts the pauses afresh.
+    accepted_at: Time,
 }
 
 impl Dial {
@@ -82,6 +88,7 @@ impl Links {
             targets: Vec::new(),
             known_id: self.options.connect_routing_id[..].into(),
             pause_ms: 0,
+            accepted_at: Time::NEVER,
         });
         self.attempts_changed = true;
         self.dial(key, Time::now());
@@ -222,9 +229,23 @@ impl Links {
 
     pub(super) fn dial_succeeded(&mut self, key: usize, peer: PeerId) {
         let dial = &mut self.dials[key];
-        (dial.pause_ms, dial.targets) = (0, Vec::new());
+        dial.targets = Vec::new();
+        dial.accepted_at = match self.peers[peer].wire == Wire::Zmp {
+            true => Time::ZERO,
+            false => Time::now().after_ms(PROBATION_MS),
+        };
         dial.known_id = self.peers[peer].id.clone();
         self.attempts_changed |= dial.set_state(AttemptState::Connected);
+    }
+
+    /// A peer that has sent a record had accepted the connection, however soon that ends.
+    pub(super) fn end_probation(&mut self, peer: PeerId) {
+        let peer = &self.peers[peer];
+        let has_sent =
+            peer.traffic.received_records > 0 || !peer.inbox.is_empty() || !peer.replies.is_empty();
+        if let (Origin::Dial(key), true) = (peer.origin, peer.live && has_sent) {
+            self.dials[key].accepted_at = Time::ZERO;
+        }
     }
 
     /// An attempt failed with no connection to report it.
@@ -242,6 +263,9 @@ impl Links {
     /// Tries the name's next address, or else pauses before the next attempt.
     pub(super) fn dial_failed(&mut self, key: usize, failure: Failure, now: Time) {
         let dial = &mut self.dials[key];
+        if now >= std::mem::replace(&mut dial.accepted_at, Time::NEVER) {
+            dial.pause_ms = 0;
+        }
         dial.targets.pop();
         if failure.stage == FailureStage::Transport && !dial.targets.is_empty() {
             return self.try_target(key, now);

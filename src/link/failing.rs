@@ -83,6 +83,7 @@ impl Links {
             self.send_off(id, now);
         }
         if let Some(peer) = peer {
+            self.end_probation(peer);
             self.end_peer(peer, Ending::Lost(exception.map(Into::into)));
         }
         if let Origin::Dial(dial) = origin {
