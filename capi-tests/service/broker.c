@@ -92,6 +92,31 @@ TEST(a05_a_reply_that_the_clients_protocol_cannot_carry_fails_only_its_request) 
     CHECK_OK(finish_call(call));
 }
 
+TEST(a05_a_oneway_reaches_a_bolt_worker_and_one_from_the_worker_is_counted) {
+    const broker_t *broker = start_broker(NULL);
+    void *worker = server_for(broker->backend, BOLT), *client = client_of(broker->frontend, BOLT);
+    send_record(client, PARTS("class", "header", "news"));
+    const incoming_t oneway = expect_record(worker, PARTS("class", "header", "news"));
+    CHECK_EQ(oneway.token, 0);
+    CHECK_OK(try_send(worker, oneway.source, PARTS("", "", "x"), ZLINK_SEND_FLAGS_NONE, NULL));
+    WAIT_UNTIL(counters_of(broker->backend, NULL).dropped[ZLINK_DROP_UNWANTED] == 1);
+    call_t *call = calling(client, request_of(BOLT, "job"));
+    send_reply(worker, receive(worker), reply_of(BOLT, "done"));
+    CHECK_OK(finish_call(call));
+}
+
+TEST(a05_data_that_a_workers_protocol_cannot_carry_is_counted_and_the_broker_goes_on) {
+    for (const protocol_t *protocol = BOLT; protocol <= HBASE; protocol++) {
+        const broker_t *broker = start_broker(NULL);
+        void *worker = server_for(broker->backend, protocol),
+             *client = client_of(broker->frontend, ZMP);
+        send_record(client, PARTS("one part"));
+        send_request(client, NULL, request_of(protocol, "job"));
+        expect_record(worker, request_of(protocol, "job"));
+        CHECK_EQ(counters_of(broker->backend, NULL).dropped[ZLINK_DROP_UNROUTABLE], 1);
+    }
+}
+
 typedef struct {
     const char *endpoint;
     int *pipe;

@@ -29,7 +29,7 @@ impl Direction {
                     capture.put_relayed_waiting(&mut self.held.clone())?;
                 }
             }
-            if !self.to.put_relayed(&mut self.held)? {
+            if !self.to.put_relayed(&mut self.held, has_broker)? {
                 break;
             }
             self.held.clear();

@@ -8,11 +8,12 @@ use super::state::Want;
 use super::submit::{Outgoing, Submit};
 use super::subscriptions::{change_as_data, parse_change};
 use crate::error;
-use crate::error::{Result, errno};
+use crate::error::{Error, Result, errno};
 use crate::link::DropCause;
 use crate::message::{Head, Kind, Message};
 use crate::options::SocketType::*;
 use crate::sys::Time;
+use crate::transport::Wire;
 
 impl Socket {
     pub(super) fn enter_to_relay(self) -> Result<Call> {
@@ -51,6 +52,12 @@ impl Socket {
         }
         let ours = |(_, head): &(_, &Head)| !has_broker || head.kind != Kind::Request;
         let Some((peer, _)) = call.next_record().filter(ours) else { return Ok(false) };
+        if has_broker && call.socket_type == Dealer && call.links[peer].wire != Wire::Zmp {
+            // A Bolt worker's oneway has no part that could name a client.
+            call.discard(peer, DropCause::Unwanted);
+            call.pass_turn(peer);
+            return Ok(false);
+        }
         if matches!(call.socket_type, Router | Stream) {
             record.push(Message::copy_of(&call.links[peer].id)?);
         }
@@ -66,9 +73,11 @@ impl Socket {
 
     /// Sends `record`. False, with the record untouched, if there is no room; the socket is then
     /// ready for [`crate::runtime::ready::PROGRESS`] when it is worth another try.
-    pub fn put_relayed(self, record: &mut [Message]) -> Result<bool> {
+    pub fn put_relayed(self, record: &mut [Message], has_broker: bool) -> Result<bool> {
         let mut call = self.enter_informed()?;
         let (target, parts) = match (call.socket_type, record) {
+            // A oneway has no place for the client's routing id.
+            (Dealer, [_, parts @ ..]) if has_broker && !call.has_zmp_worker() => (None, parts),
             (Pair | Dealer, parts) => (None, parts),
             (Router | Stream, [id, parts @ ..])
                 if !parts.is_empty() && (1..=255).contains(&id.len()) =>
@@ -94,15 +103,20 @@ impl Socket {
             }
         };
         let mut submit = Submit { wait: false, user_context: 0, id: 0 };
-        match call.try_submit(&mut Outgoing::new(Kind::Data, target, parts)?, &mut submit)? {
-            None => Ok(true),
-            Some(_) => Ok(call.note_refusal()),
+        match call.try_submit(&mut Outgoing::new(Kind::Data, target, parts)?, &mut submit) {
+            Ok(None) => Ok(true),
+            Ok(Some(_)) => Ok(call.note_refusal()),
+            Err(error) if has_broker && call.is_untranslatable(&error) => {
+                call.drop_outgoing(DropCause::Unroutable);
+                Ok(true)
+            }
+            Err(error) => Err(error),
         }
     }
 
     /// As [`Self::put_relayed`], waiting for room for as long as it takes.
     pub fn put_relayed_waiting(self, record: &mut [Message]) -> Result<()> {
-        while !self.put_relayed(record)? {
+        while !self.put_relayed(record, false)? {
             let mut call = self.enter()?;
             let refused_at = call.relay_refused_at;
             call.wait(Want::Progress(refused_at), Time::NEVER)?;
@@ -112,6 +126,17 @@ impl Socket {
 }
 
 impl super::state::State {
+    fn has_zmp_worker(&self) -> bool {
+        self.rotation.iter().any(|&peer| self.links[peer].wire == Wire::Zmp)
+    }
+
+    /// Whether a send failed as one does that Bolt or HBase cannot carry, which ends no broker.
+    #[cold]
+    fn is_untranslatable(&self, error: &Error) -> bool {
+        matches!(error.errno(), errno::EINVAL | errno::ENOTSUP | errno::EMSGSIZE)
+            && self.links.peers().any(|(_, peer)| peer.wire != Wire::Zmp)
+    }
+
     pub(super) fn note_refusal(&mut self) -> bool {
         self.relay_refused_at = self.progress;
         false
