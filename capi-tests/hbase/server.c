@@ -52,6 +52,18 @@ TEST(a_server_reads_a_calls_service_priority_codec_and_time_left) {
     CHECK_FAILS(zlink_hbase_request_info(router, token + 1, &info), ZLINK_CONFIG_NOT_FOUND, ENOENT);
 }
 
+TEST(a_request_of_another_protocol_has_no_hbase_service_or_codec) {
+    open_router();
+    void *dealer = test_socket(ZLINK_SOCKET_DEALER);
+    CHECK_OK(zlink_bind(router, "bolt://127.0.0.1:*"));
+    CHECK_OK(zlink_connect(dealer, last_endpoint(router)));
+    send_request(dealer, NULL, PARTS("", "", ""));
+    const zlink_reply_token_t token = receive(router).token;
+    zlink_hbase_request_info_t info;
+    CHECK_FAILS(zlink_hbase_request_info(router, token, &info), ZLINK_CONFIG_NOT_SUPPORTED,
+                ENOTSUP);
+}
+
 TEST(a_call_that_expires_while_queued_is_dropped_unanswered) {
     raw_t *client = open_connection();
     /* The library answers a call with no parameter by itself, which shows how far it has read. */

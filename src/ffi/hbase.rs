@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::error::errno::{EFAULT, EINVAL};
 use crate::message::{Exception, Extras};
 use crate::protocol::hbase::{Cell, Codec, errno_of};
+use crate::transport::Wire;
 
 /// The layout of a cell block. With NONE there are no blocks, and cells travel in the protobuf.
 #[repr(C)]
@@ -201,6 +202,9 @@ pub unsafe extern "C" fn zlink_hbase_request_info(
     status(|| {
         // SAFETY: the pointer rule.
         let out = unsafe { output(out, EFAULT, "out") }?;
+        if socket(s)?.request_wire(token)? != Wire::Hbase {
+            return Err(error!(ENOTSUP, "the request with token {token} is not an HBase call"));
+        }
         let Extras { echo, priority, codec, .. } = socket(s)?.request_extras(token)?;
         let codec = match Codec::numbered(codec.into()) {
             None => ZLINK_HBASE_CODEC_NONE,

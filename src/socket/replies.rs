@@ -12,6 +12,7 @@ use crate::link::PeerId;
 use crate::message::{Extras, Head, Kind, Message, RoutingId};
 use crate::options::SocketType;
 use crate::runtime::SequenceMap;
+use crate::transport::Wire;
 
 const TOKENS_MAX: usize = 65_536;
 
@@ -76,6 +77,13 @@ impl Socket {
     /// What came with the request besides its parts.
     pub fn request_extras(self, token: u64) -> Result<Extras> {
         Ok(self.enter()?.ticket(token)?.extras.clone())
+    }
+
+    /// The protocol that the request came in, which gives its extras their meaning.
+    pub fn request_wire(self, token: u64) -> Result<Wire> {
+        let mut call = self.enter()?;
+        let peer = call.asking_peer(token)?;
+        Ok(call.links[peer].wire)
     }
 }
 
