@@ -93,6 +93,16 @@ TEST_EACH_WEBSOCKET(a_ping_between_fragments_gets_its_pong) {
     expect_record(router, PARTS("whole"));
 }
 
+TEST_EACH_WEBSOCKET(p06_a_record_behind_a_long_run_of_pongs_arrives) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    bytes_t pongs = ws_frame(WS_FINAL | WS_PONG, NO_BYTES);
+    while (pongs.size < MIB)
+        pongs = JOIN(pongs, pongs);
+    raw_write(carrier_join(router, transport)->raw,
+              JOIN(pongs, ws_binary(zmp_data(PARTS("after")))));
+    expect_record(router, PARTS("after"));
+}
+
 TEST_EACH_WEBSOCKET(a_close_is_echoed_and_what_came_before_it_is_delivered) {
     void *router = test_socket(ZLINK_SOCKET_ROUTER);
     raw_t *peer = carrier_join(router, transport)->raw;

@@ -231,6 +231,10 @@ impl Links {
         }
         match opened {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {
+                self.queue_lane(id);
+                Ok(())
+            }
             Err(error) => Err(Error::from(error).into()),
             Ok(()) => {
                 let lane = &mut self.lanes[id];

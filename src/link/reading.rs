@@ -125,6 +125,7 @@ impl Links {
                     (lane.readable, lane.hung_up) = (false, false);
                     Ok(false)
                 }
+                Err(error) if error.kind() == ErrorKind::Interrupted => Ok(true),
                 Err(error) => Err(Error::from(error).into()),
             }
         })

@@ -98,6 +98,20 @@ impl<'a, 'b> Sink<'a, 'b> {
     }
 }
 
+/// Counts the times that one read of a layer goes to the stream below. A peer can send pongs, empty
+/// frames or session tickets without end, and must not keep the socket's turn by it.
+#[derive(Default)]
+pub struct Pulls(u8);
+
+impl Pulls {
+    const MAX: u8 = 4;
+
+    pub fn allow_another(&mut self) -> io::Result<()> {
+        self.0 += 1;
+        if self.0 > Self::MAX { Err(ErrorKind::Interrupted.into()) } else { Ok(()) }
+    }
+}
+
 /// Treats a flush that would block as done: the link flushes again at the next edge.
 pub fn unless_blocked(flushed: io::Result<()>) -> io::Result<()> {
     flushed.or_else(|e| if e.kind() == ErrorKind::WouldBlock { Ok(()) } else { Err(e) })

@@ -7,7 +7,9 @@ use socket2::Socket;
 /// A non-blocking byte stream: a kernel socket, or a layer over another stream.
 ///
 /// `WouldBlock` from any method means that the kernel socket said so, and that a readiness edge
-/// will follow. A layer's own failures are a [`crate::error::Error`] inside the `io::Error`.
+/// will follow. `Interrupted` from `open` or `read` means that a layer has had its share of input
+/// and found no payload: no edge will follow, so the call is to be repeated when others have run.
+/// A layer's own failures are a [`crate::error::Error`] inside the `io::Error`.
 pub trait Stream: Send {
     /// Advances connecting and the layers' handshakes; `Ok` once bytes can flow. It is called on
     /// every readiness edge until then.

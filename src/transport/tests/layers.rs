@@ -4,6 +4,7 @@ use std::io::{IoSlice, IoSliceMut};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::super::buffers::unless_blocked;
+use super::super::plain::uninterrupted;
 use super::*;
 
 /// A self-signed certificate for 127.0.0.1 with its key, in one file.
@@ -67,7 +68,8 @@ fn transfer(from: &mut dyn Stream, to: &mut dyn Stream, mut bytes: &[u8]) -> Vec
         unless_blocked(from.flush())?;
         loop {
             let (mut front, mut back) = (vec![0; size()], vec![0; size()]);
-            let got = to.read(&mut [IoSliceMut::new(&mut front), IoSliceMut::new(&mut back)])?;
+            let into = &mut [IoSliceMut::new(&mut front), IoSliceMut::new(&mut back)];
+            let got = uninterrupted(|| to.read(into))?;
             received.extend(&[front, back].concat()[..got.len]);
             if got.len == 0 {
                 return Ok(());
@@ -90,6 +92,22 @@ fn p02_every_byte_and_then_the_end_cross_each_stack_of_layers() {
         let Pair { mut client, mut server } = Pair::open(endpoint, &identity.options());
         assert!(transfer(&mut *server, &mut *client, &bytes) == bytes, "from {endpoint}");
     }
+}
+
+#[test]
+fn p06_a_read_gives_way_while_a_peer_sends_only_pongs() {
+    let mut pair = Pair::open("ws://127.0.0.1:*", &options());
+    let frames = [b"\x8a\x80\0\0\0\0".repeat(200), b"\x82\x81\0\0\0\0!".into()].concat();
+    assert_eq!(pair.client.socket().send(&frames).unwrap(), frames.len());
+    let (descriptors, mut room) = (pair.descriptors(), [0; 64]);
+    let mut read = || pair.server.read(&mut [IoSliceMut::new(&mut room)]);
+    let gave_way = on_edges(&descriptors, || match read() {
+        Err(pause) if pause.kind() == ErrorKind::Interrupted => Ok(true),
+        other => other.map(|_| false),
+    });
+    assert!(gave_way.unwrap());
+    assert_eq!(on_edges(&descriptors, || uninterrupted(&mut read)).unwrap().len, 1);
+    assert_eq!(room[0], b'!');
 }
 
 #[test]

@@ -13,7 +13,7 @@ pub use config::Config;
 use rustls::Connection;
 use socket2::Socket;
 
-use super::buffers::{Backlog, LAYER_BYTES, Sink, unless_blocked, with_scratch};
+use super::buffers::{Backlog, LAYER_BYTES, Pulls, Sink, unless_blocked, with_scratch};
 use super::{Credential, Received, Stage, Stream, StreamFacts};
 use crate::error;
 use crate::error::{Error, Result};
@@ -141,12 +141,13 @@ impl Stream for Tls {
         unread.keep(input.len());
         self.unread = unread;
 
-        let mut drained = false;
+        let (mut drained, mut pulls) = (false, Pulls::default());
         while sink.len == 0 {
             if let Some(end) = &self.end {
                 end.clone()?;
                 break;
             }
+            pulls.allow_another()?;
             drained = with_scratch(|scratch| self.pull(scratch, &mut sink))?;
         }
         Ok(Received { len: sink.len, drained: drained && sink.room > 0 && self.end.is_none() })

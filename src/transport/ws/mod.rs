@@ -20,7 +20,7 @@ use socket2::Socket;
 use tungstenite::protocol::frame::coding::CloseCode;
 use upgrade::{Head, Side, Upgrade};
 
-use super::buffers::{Backlog, LAYER_BYTES, Sink, unless_blocked, with_scratch};
+use super::buffers::{Backlog, LAYER_BYTES, Pulls, Sink, unless_blocked, with_scratch};
 use super::endpoint::Place;
 use super::layers::Layer;
 use super::{Credential, Received, Stage, Stream, StreamFacts, Usage};
@@ -182,12 +182,13 @@ impl Stream for WebSocket {
 
     fn read(&mut self, into: &mut [IoSliceMut<'_>]) -> io::Result<Received> {
         let mut sink = Sink::new(into);
-        let mut drained = false;
+        let (mut drained, mut pulls) = (false, Pulls::default());
         while sink.len == 0 {
             if let Some(end) = &self.end {
                 end.clone()?;
                 break;
             }
+            pulls.allow_another()?;
             drained = with_scratch(|scratch| self.pull(scratch, &mut sink))?;
         }
         Ok(Received { len: sink.len, drained: drained && self.end.is_none() })
