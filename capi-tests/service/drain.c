@@ -69,6 +69,34 @@ TEST(a11_a_request_that_crosses_the_announcement_is_answered) {
     CHECK_OK(zlink_drain(server, SILENCE_MS / 2));
 }
 
+TEST(a11_a_peer_that_is_shaking_hands_is_waited_for_and_answered) {
+    void *server = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_t *peer = raw_dial(bind_any(server, TCP));
+    await_event(server, ZLINK_EVENT_ACCEPTED);
+    CHECK_FAILS(zlink_drain(server, 0), ZLINK_CONFIG_INVALID_STATE, ETIMEDOUT);
+    raw_write(peer, JOIN(dealer_greeting(), zmp_record(ZMP_REQUEST, 1, PARTS("job"))));
+    zmp_read_hello(peer);
+    zmp_read_ready(peer);
+    raw_expect(peer, JOIN(zmp_weight(0), FENCE));
+    raw_write(peer, FENCE_RETURNED);
+    expect_served(server, peer, 1);
+    expect_drained(server);
+}
+
+TEST(a11_a_connection_that_never_speaks_holds_a_drain_no_longer_than_a_silent_peer) {
+    void *server = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_dial(bind_any(server, TCP));
+    await_event(server, ZLINK_EVENT_ACCEPTED);
+    CHECK_LASTS(SILENCE_MS, expect_drained(server));
+}
+
+TEST(a11_setting_a_weight_does_not_undo_a_drain) {
+    void *server = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_t *peer = fenced_client(server);
+    SET_TYPED(router, server, ZLINK_ROUTER_OPT_WEIGHT, 50);
+    raw_expect_silence(peer);
+}
+
 TEST(a11_a_peer_that_ignores_the_fence_is_served_until_it_falls_silent) {
     void *server = test_socket(ZLINK_SOCKET_ROUTER);
     raw_t *peer = fenced_client(server);

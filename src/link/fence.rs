@@ -5,6 +5,12 @@ use super::peer::Channel;
 use super::{Links, Peer, PeerId};
 use crate::protocol::Control;
 
+impl Phase {
+    fn carries_records(self) -> bool {
+        matches!(self, Self::Ready | Self::Closing(_))
+    }
+}
+
 impl Peer {
     /// Whether reading from it has stopped at a limit.
     pub fn is_stalled(&self) -> bool {
@@ -35,9 +41,13 @@ impl Links {
         }
     }
 
+    /// Whether a connection is on its way to having a peer.
+    pub fn is_shaking_hands(&self) -> bool {
+        self.lanes.iter().any(|(_, lane)| !lane.phase.carries_records())
+    }
+
     /// Whether every peer's kernel has all that was sent to it, so that even an exit loses nothing.
     pub fn is_delivered(&self) -> bool {
-        let carries_records = |phase| matches!(phase, Phase::Ready | Phase::Closing(_));
-        self.lanes.iter().all(|(_, lane)| !carries_records(lane.phase) || lane.is_acknowledged())
+        self.lanes.iter().all(|(_, lane)| !lane.phase.carries_records() || lane.is_acknowledged())
     }
 }

@@ -29,11 +29,13 @@ pub struct Drain {
     pub begun: bool,
     pub finished: bool,
     pub next_check: Time,
+    /// A peer that is shaking hands may send before it hears the weight, so it is waited for.
+    newcomers_until: Time,
 }
 
 impl Default for Drain {
     fn default() -> Self {
-        Self { begun: false, finished: false, next_check: Time::NEVER }
+        Self { begun: false, finished: false, next_check: Time::NEVER, newcomers_until: Time::ZERO }
     }
 }
 
@@ -80,12 +82,13 @@ impl Socket {
 impl State {
     fn begin_drain(&mut self) {
         self.links.log(Level::Info, "draining");
-        self.drain.begun = true;
+        let now = Time::now();
+        (self.drain.begun, self.drain.newcomers_until) = (true, now + SILENCE);
         self.links.stop_accepting();
         let mut options = self.links.options().clone();
         options.weight = 0;
         self.links.set_options(options);
-        self.check_drain(Time::now());
+        self.check_drain(now);
     }
 
     #[cold]
@@ -99,6 +102,7 @@ impl State {
             && !self.has_record()
             && self.reply_tokens.len() == 0
             && !self.requests.has_open()
+            && (now >= self.drain.newcomers_until || !self.links.is_shaking_hands())
             && self.links.is_delivered();
         if self.drain.finished {
             self.links.log(Level::Info, "drained");

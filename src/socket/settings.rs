@@ -67,6 +67,9 @@ impl State {
     fn change_options(&mut self, change: impl FnOnce(&mut Options) -> Result<()>) -> Result<()> {
         let mut options = self.links.options().clone();
         change(&mut options)?;
+        if self.drain.begun {
+            options.weight = 0;
+        }
         self.links.set_options(options);
         Ok(())
     }
