@@ -117,6 +117,15 @@ TEST(a05_data_that_a_workers_protocol_cannot_carry_is_counted_and_the_broker_goe
     }
 }
 
+TEST(a05_a_workers_data_for_no_client_is_counted_and_the_broker_goes_on) {
+    const broker_t *broker = start_broker(NULL);
+    raw_t *worker = zmp_join(broker->backend, TCP, ZLINK_SOCKET_ROUTER).application;
+    raw_write(worker, JOIN(zmp_data(PARTS("gone", "done")), zmp_data(PARTS("no address"))));
+    WAIT_UNTIL(counters_of(broker->frontend, NULL).dropped[ZLINK_DROP_UNROUTABLE] == 2);
+    send_request(client_of(broker->frontend, ZMP), NULL, PARTS("job"));
+    zmp_expect_record(worker, ZMP_REQUEST, PARTS("job"));
+}
+
 typedef struct {
     const char *endpoint;
     int *pipe;

@@ -29,8 +29,12 @@ impl Direction {
                     capture.put_relayed_waiting(&mut self.held.clone())?;
                 }
             }
-            if !self.to.put_relayed(&mut self.held, has_broker)? {
-                break;
+            match self.to.put_relayed(&mut self.held, has_broker) {
+                Ok(true) => {}
+                Ok(false) => break,
+                // One peer's stray record must not end the requests of all the others.
+                Err(why) if has_broker => self.to.drop_relayed(&why)?,
+                Err(why) => return Err(why),
             }
             self.held.clear();
         }

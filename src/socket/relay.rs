@@ -12,6 +12,7 @@ use crate::error::{Error, Result, errno};
 use crate::link::DropCause;
 use crate::message::{Head, Kind, Message};
 use crate::options::SocketType::*;
+use crate::runtime::log::Level;
 use crate::sys::Time;
 use crate::transport::Wire;
 
@@ -103,15 +104,19 @@ impl Socket {
             }
         };
         let mut submit = Submit { wait: false, user_context: 0, id: 0 };
-        match call.try_submit(&mut Outgoing::new(Kind::Data, target, parts)?, &mut submit) {
-            Ok(None) => Ok(true),
-            Ok(Some(_)) => Ok(call.note_refusal()),
-            Err(error) if has_broker && call.is_untranslatable(&error) => {
-                call.drop_outgoing(DropCause::Unroutable);
-                Ok(true)
-            }
-            Err(error) => Err(error),
+        match call.try_submit(&mut Outgoing::new(Kind::Data, target, parts)?, &mut submit)? {
+            None => Ok(true),
+            Some(_) => Ok(call.note_refusal()),
         }
+    }
+
+    /// Counts a record that [`Self::put_relayed`] refused, unless it is the socket that has failed.
+    #[cold]
+    pub fn drop_relayed(self, why: &Error) -> Result<()> {
+        let mut call = self.enter()?;
+        call.links.log(Level::Debug, format_args!("cannot relay a record: {why}"));
+        call.links.counters.count_drops(DropCause::Unroutable, 1);
+        Ok(())
     }
 
     /// As [`Self::put_relayed`], waiting for room for as long as it takes.
@@ -128,13 +133,6 @@ impl Socket {
 impl super::state::State {
     fn has_zmp_worker(&self) -> bool {
         self.rotation.iter().any(|&peer| self.links[peer].wire == Wire::Zmp)
-    }
-
-    /// Whether a send failed as one does that Bolt or HBase cannot carry, which ends no broker.
-    #[cold]
-    fn is_untranslatable(&self, error: &Error) -> bool {
-        matches!(error.errno(), errno::EINVAL | errno::ENOTSUP | errno::EMSGSIZE)
-            && self.links.peers().any(|(_, peer)| peer.wire != Wire::Zmp)
     }
 
     pub(super) fn note_refusal(&mut self) -> bool {
