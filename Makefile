@@ -57,7 +57,7 @@ interop/node_modules: interop/package.json
 	touch $@
 
 memcheck: tools
-	$(call build,memcheck,-DZLINK_BUILD_TESTS=ON -DZLINK_TEST_VALGRIND=ON,all)
+	$(call build,memcheck,-DZLINK_BUILD_TESTS=ON -DZLINK_TEST_VALGRIND=ON -DZLINK_BUILD_TOOL=OFF,all)
 	cd build/memcheck && ctest --parallel $(JOBS) --output-on-failure -R '$(or $(ONLY),.)' -E ^packaging
 
 # ARGS goes to bench/run.py: try ARGS=--help.

@@ -193,6 +193,7 @@ TEST(a_client_asks_for_its_path_and_reports_a_refusal) {
              "HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: upgrade\r\n"
              "Sec-WebSocket-Accept: wrong\r\n\r\n") {
         void *dealer = test_socket(ZLINK_SOCKET_DEALER);
+        set_int(dealer, ZLINK_OPT_RECONNECT_IVL, -1); /* so that the failure stays to be seen */
         raw_t *listener = raw_listen(transport);
         connect_to(dealer, text_of("%s/a/b?c=d", listener->endpoint));
         raw_t *peer = raw_accept(listener);

@@ -97,7 +97,10 @@ pub struct Endpoint {
     pub(super) path: String,
 }
 
+/// It and [`Host`] have tags of their own. With tags folded into their strings, optimised code
+/// branches on padding, and valgrind reports that to the programs which use the library.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(super) enum Address {
     Inproc(String),
     Ipc(ipc::Name),
@@ -112,6 +115,7 @@ pub(super) struct Place {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(super) enum Host {
     Any,
     Ip(IpAddr),
