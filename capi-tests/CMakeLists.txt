@@ -31,6 +31,7 @@ foreach(source IN LISTS test_sources)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE zlink_test_support)
   add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}>)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
 add_subdirectory(cpp)

@@ -1,13 +1,17 @@
 #include "certificates.h"
 
 #include <pthread.h>
+#include <sys/wait.h>
 #include <time.h>
 
-enum { MAX_FILE = 16384 };
+enum { MAX_FILE = 16384, NO_SUCH_COMMAND = 127 };
 
 void run_openssl(const char *arguments) {
     const char *log = temp_path("openssl.log");
-    if (system(text_of("openssl %s >%s 2>&1", arguments, log)) != 0)
+    const int status = system(text_of("openssl %s >%s 2>&1", arguments, log));
+    if (WEXITSTATUS(status) == NO_SUCH_COMMAND)
+        lacks_program("openssl");
+    if (status != 0)
         FAIL("openssl %s failed: %s", arguments, (const char *)read_file(log).data);
 }
 

@@ -22,6 +22,9 @@ typedef struct {
     const void *second;
 } test_t;
 
+/* The exit status that ctest takes for a skip. */
+enum { ALL_SKIPPED = 77 };
+
 static test_t tests[MAX_TESTS];
 static int test_count;
 static int current;
@@ -84,18 +87,31 @@ static void begin_report(void) {
         printf("  case: %s\n", current_note);
 }
 
-static _Noreturn void abandon_test(void) {
-    void *frames[16];
-    fflush(stdout);
-    backtrace_symbols_fd(frames, backtrace(frames, COUNT_OF(frames)), STDOUT_FILENO);
+/* Goes on with the next test in a fresh process, as this one may be in any state. */
+static _Noreturn void resume_afresh(int failures) {
     if (getpid() == runner) {
         char progress[64];
-        snprintf(progress, sizeof progress, "%d %d %d", current + 1, passed, failed + 1);
+        snprintf(progress, sizeof progress, "%d %d %d", current + 1, passed, failures);
         setenv(RESUME_VARIABLE, progress, 1);
         remove_temp_folder();
         execv(arguments[0], arguments);
     }
     _exit(EXIT_FAILURE);
+}
+
+static _Noreturn void abandon_test(void) {
+    void *frames[16];
+    fflush(stdout);
+    backtrace_symbols_fd(frames, backtrace(frames, COUNT_OF(frames)), STDOUT_FILENO);
+    resume_afresh(failed + 1);
+}
+
+void lacks_program(const char *program) {
+    if (getenv("CI"))
+        FAIL("the program %s is not installed", program);
+    printf("SKIP %s, as the program %s is not installed\n", tests[current].name, program);
+    fflush(stdout);
+    resume_afresh(failed);
 }
 
 void fail_at(const char *file, int line, const char *format, ...) {
@@ -188,5 +204,7 @@ int main(int count, char **values) {
     if (listing)
         return EXIT_SUCCESS;
     printf("%d passed, %d failed\n", passed, failed);
+    if (progress && passed + failed == 0)
+        return ALL_SKIPPED;
     return failed == 0 && passed > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

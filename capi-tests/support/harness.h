@@ -100,6 +100,8 @@ int stretched(int milliseconds);
 
 /* Restarts this test's watchdog, which otherwise allows 30 s. The limit is stretched. */
 void allow_seconds(int seconds);
+/* Ends the test as skipped; in CI, as failed. */
+_Noreturn void lacks_program(const char *program);
 
 /* For a state that no event announces. */
 #define WAIT_UNTIL(condition)                                                                      \

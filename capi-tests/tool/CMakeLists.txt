@@ -5,5 +5,5 @@ foreach(opening IN LISTS openings)
   string(REPLACE "() {" "" test ${opening})
   add_test(NAME tool-${test}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tool.sh ${test} ${PROJECT_BINARY_DIR}/bin)
-  set_tests_properties(tool-${test} PROPERTIES TIMEOUT 120)
+  set_tests_properties(tool-${test} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
 endforeach()

@@ -69,6 +69,7 @@ issue() {
     -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
 }
 new_identity() {
+  [[ -n ${CI:-} ]] || command -v openssl > /dev/null || exit 77 # skipped
   openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj "/CN=$1" \
     -keyout "$1.key" -out "$1.pem" "${@:2}" 2> openssl.err
 }

@@ -11,6 +11,6 @@ foreach(source worker_pool.c mutual_tls.c epoll_feed.c ws_gateway.c request_repl
   if(ZLINK_BUILD_TOOL OR NOT name STREQUAL ws_gateway)
     add_test(NAME example-${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh ${name}
              ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_BINARY_DIR}/bin)
-    set_tests_properties(example-${name} PROPERTIES TIMEOUT 120)
+    set_tests_properties(example-${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
   endif()
 endforeach()
