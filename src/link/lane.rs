@@ -197,6 +197,14 @@ impl Links {
         }
     }
 
+    /// Tries a read with no event to prompt it. An edge that it forestalls is only a needless one.
+    pub fn run_only_lane(&mut self, now: Time) {
+        if let Some((id, lane)) = self.lanes.iter_mut().next().filter(|(_, lane)| !lane.queued) {
+            lane.readable = true;
+            self.run_lane(id, now);
+        }
+    }
+
     /// One read and what follows from it. A lane with more to read goes to the back of the list.
     pub(super) fn run_lane(&mut self, id: usize, now: Time) {
         let Some(lane) = self.lanes.get_mut(id) else { return };

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Links;
 use super::lane::Lane;
 use crate::protocol::BATCH_BYTES;
-use crate::runtime::tuning::{FLUSH_DELAY, FLUSH_WAKES, QUIET, TICK};
+use crate::runtime::tuning::{FLUSH_DELAY, FLUSH_WAKES, QUIET, SOLO_BATCHES, TICK};
 use crate::sys::Time;
 
 pub struct Pacing {
@@ -28,6 +28,9 @@ pub struct Pacing {
     backstop_delay: Duration,
     /// A caller has flushed since the reactor was asked to.
     self_flushed: bool,
+    /// The thread that started the last batch, and how many before it in a row.
+    sender: usize,
+    streak: u8,
     /// The caller is pushing a batch, and will flush it.
     corked: bool,
 }
@@ -45,6 +48,8 @@ impl Default for Pacing {
             backstop: false,
             backstop_delay: FLUSH_DELAY,
             self_flushed: false,
+            sender: 0,
+            streak: 0,
             corked: false,
         }
     }
@@ -70,6 +75,13 @@ impl Pacing {
 thread_local! {
     /// Sockets on which this thread has gathered output, to flush before it waits on any.
     static GATHERED: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A number that no other live thread has.
+#[inline]
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
 /// The list only hastens what the reactor would do, so it may be cut short.
@@ -105,6 +117,8 @@ impl Links {
     fn decide(&mut self, more_to_do: bool) {
         let pacing = &mut self.pacing;
         pacing.due = false;
+        let same_sender = mem::replace(&mut pacing.sender, this_thread()) == this_thread();
+        pacing.streak = if same_sender { pacing.streak.saturating_add(1) } else { 0 };
         if mem::take(&mut pacing.full) {
             return self.flush_gathered();
         }
@@ -137,6 +151,15 @@ impl Links {
             self.commons.reactor.flush_in(self.socket, pacing.backstop_delay);
         }
         pacing.self_flushed = false;
+    }
+
+    /// Whether there is just one connection, and the calling thread alone has been sending on it.
+    #[inline]
+    pub fn is_solo(&self) -> bool {
+        (self.lanes.len(), self.attached.wires, self.attached.pipes) == (1, 1, 0)
+            && self.pacing.streak >= SOLO_BATCHES
+            && self.pacing.sender == this_thread()
+            && !self.is_runnable()
     }
 
     /// Gathers all that is pushed until [`Self::uncork`], under the same hold of the lock.

@@ -16,7 +16,7 @@ pub const BELL: Token = Token(usize::MAX);
 pub struct Lease {
     poll: Poll,
     events: Events,
-    spinner: Spinner,
+    pub spinner: Spinner,
 }
 
 /// How a holder waits.

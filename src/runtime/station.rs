@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::primitives::{Events, Registry, Time, Unparker, with_parker};
+use super::tuning::TICK;
 use super::{Attendance, Bell, Cause, Lease, Patience, Reactor, Watchers};
 
 /// The socket, as its station sees it.
@@ -37,6 +38,14 @@ pub trait Work {
     fn deadline(&self) -> Time;
 
     fn patience(&self) -> Patience;
+
+    /// Whether one connection is all that could bring `want`, and one thread all that sends.
+    fn is_solo(&self, _want: Self::Want) -> bool {
+        false
+    }
+
+    /// The share of a turn that serves that connection, as if the poll had reported it.
+    fn solo_turn(&mut self, _now: Time) {}
 }
 
 /// A caller's hold on the socket's lock.
@@ -72,6 +81,8 @@ pub struct Station<W> {
     waiters: Vec<Waiter<W>>,
     tickets: u64,
     holds: u8,
+    /// When a caller last waited in the poll.
+    polled_at: Time,
     pub watchers: Watchers,
     attendance: Arc<Attendance>,
     muted: bool,
@@ -98,6 +109,7 @@ impl<W: Copy + PartialEq> Station<W> {
             waiters: Vec::new(),
             tickets: 0,
             holds: 0,
+            polled_at: Time(0),
             watchers: Watchers::default(),
             attendance: Arc::default(),
             muted: false,
@@ -165,6 +177,20 @@ impl<W: Copy + PartialEq> Station<W> {
             self.unsampled = lease.is_saturated();
         }
         work.turn(self.lease.as_ref().map(|lease| lease.events()), now);
+    }
+
+    /// Polls the only connection by reading it, which spares a round trip the poll's share. It
+    /// keeps the lock, so nobody else may be about. The poll is still consulted every tick.
+    #[inline]
+    fn spin_solo(&mut self, work: &mut impl Work<Want = W>, want: W, now: Time) -> bool {
+        let alone = self.keeper.is_some() && self.waiters.is_empty() && self.watchers.is_empty();
+        let Some(lease) = self.lease.as_mut().filter(|_| alone) else { return false };
+        now < self.polled_at + TICK
+            && work.is_solo(want)
+            && lease.spinner.spin(now, || {
+                work.solo_turn(now);
+                work.offers(want)
+            })
     }
 
     /// A turn by a caller that will not wait.
@@ -259,7 +285,7 @@ pub fn wait<S: Seat>(seat: &mut S, want: <S::Work as Work>::Want, deadline: Time
             now = Time::now();
         }
         let (station, work) = seat.split();
-        if !work.offers(want) {
+        if !work.offers(want) && !(now < deadline && station.spin_solo(work, want, now)) {
             if now >= deadline {
                 station.turn(work, now);
             } else if let Some(lease) = station.lease.take_if(|_| !work.is_relieved(want)) {
@@ -297,7 +323,7 @@ fn hold<S: Seat>(
     seat.unlocked(|| lease.wait(&bell, patience, now, deadline));
     let (station, work) = seat.split();
     let now = Time::now();
-    station.holder_wants = None;
+    (station.holder_wants, station.polled_at) = (None, now);
     station.unsampled |= lease.is_saturated();
     station.holds = station.holds.wrapping_add(1);
     if matches!(patience, Patience::SpinOnBellThenSleep | Patience::LetBatchForm)

@@ -11,6 +11,8 @@ pub const SPIN_SKIP_MAX: u8 = 255;
 /// An inproc receiver that looks after every message keeps taking the queue's cache lines from a
 /// streaming sender, which slows both threefold. So after a batch it stays away for this long.
 pub const BATCHING: Duration = Duration::from_micros(10);
+/// After this many batches in a row from one thread, that thread may poll with the lock held.
+pub const SOLO_BATCHES: u8 = 32;
 
 /// A sender that has been quiet for this long is not streaming, so its message goes out at once.
 pub const QUIET: Duration = Duration::from_micros(20);

@@ -327,6 +327,18 @@ impl Work for State {
     }
 
     #[inline]
+    fn is_solo(&self, want: Want) -> bool {
+        matches!(want, Want::Record | Want::Completion)
+            && self.links.options().busy_poll
+            && self.links.is_solo()
+    }
+
+    fn solo_turn(&mut self, now: Time) {
+        self.links.run_only_lane(now);
+        self.process_events();
+    }
+
+    #[inline]
     fn patience(&self) -> Patience {
         match (self.links.options().busy_poll, self.links.has_lanes()) {
             (false, _) => Patience::Sleep,
