@@ -285,7 +285,8 @@ pub fn wait<S: Seat>(seat: &mut S, want: <S::Work as Work>::Want, deadline: Time
             now = Time::now();
         }
         let (station, work) = seat.split();
-        if !work.offers(want) && !(now < deadline && station.spin_solo(work, want, now)) {
+        let found = work.offers(want) || now < deadline && station.spin_solo(work, want, now);
+        if !found {
             if now >= deadline {
                 station.turn(work, now);
             } else if let Some(lease) = station.lease.take_if(|_| !work.is_relieved(want)) {
