@@ -48,12 +48,16 @@ TEST_EACH_TRANSPORT(p07_sockets_opened_and_closed_in_a_tight_loop_leave_nothing)
     void *server = plain_socket(test_context(), ZLINK_SOCKET_ROUTER);
     const char *endpoint = bind_any(server, transport);
     const size_t descriptors = open_descriptors().count;
-    open_and_close(test_context(), endpoint, count);
-    WAIT_UNTIL(open_descriptors().count == descriptors);
-    const int64_t level = heap_bytes();
-    open_and_close(test_context(), endpoint, count);
-    WAIT_UNTIL(open_descriptors().count == descriptors);
-    CHECK_LT(heap_bytes() - level, 512 * KIB);
+    /* Each thread makes its read and TLS buffers once, in whichever round a handshake first gets
+     * that far. So one round after the first may grow, where a leak would grow them all. */
+    int rounds_grown = 0;
+    for (int round = 0; round < 4; round++) {
+        const int64_t level = heap_bytes();
+        open_and_close(test_context(), endpoint, count);
+        WAIT_UNTIL(open_descriptors().count == descriptors);
+        rounds_grown += round > 0 && heap_bytes() - level >= 512 * KIB;
+    }
+    CHECK_LE(rounds_grown, 1);
 }
 
 /* On inproc and with payloads that sit in their messages, no thread's stock of buffers blurs it. */
