@@ -109,7 +109,12 @@ TEST_EACH_TRANSPORT(p03_a_stalled_subscriber_holds_up_the_other_once_and_costs_i
     int attempt = 0;
     do {
         CHECK_LT(attempt++, ATTEMPTS);
-        link = open_narrow_link(pairing_named("pub-sub"), transport, MIB);
+        link = new_link(pairing_named("pub-sub"));
+        narrow(link.sender, MIB);
+        narrow(link.receiver, MIB);
+        /* Left to tune itself, the stalled one's kernel buffer can grow to hold everything. */
+        set_int(link.receiver, ZLINK_OPT_RCVBUF, 256 * KIB);
+        join_link(&link, transport);
     } while (
         !reaches_in_full(link, second_subscriber(link, transport), count, 10 * MIB / count, 1));
     const int dropped = (int)totals_of(link.sender).dropped[ZLINK_DROP_SUBSCRIBER_FULL];
