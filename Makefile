@@ -14,6 +14,9 @@ fetch = command -v $(1) > /dev/null || command -v $(2) > /dev/null || \
 build = cmake -S . -B build/$(1) --log-level=WARNING -DZLINK_CARGO_TARGET_DIR='$(CURDIR)/target' $(2) \
 	&& cmake --build build/$(1) --parallel $(JOBS) --target $(3) -- --quiet
 
+# ctest shows nothing of a program that passes, so the tests that it skipped are listed afterwards.
+list_skips = sed -n '/^SKIP /p' build/$(1)/Testing/Temporary/LastTest.log
+
 # Where the build script has left the header.
 fresh_header = "$$(cargo check --locked --lib --message-format=json-render-diagnostics \
 	| sed -n 's|.*"out_dir":"\([^"]*/libzlink-[0-9a-f]*/out\)".*|\1|p')/zlink.h"

@@ -104,7 +104,7 @@ static inline bolt_frame_t call_peer(bolt_link_t link, zlink_completion_id_t *id
 }
 
 static inline const char *bind_bolt(void *socket) {
-    CHECK_OK(zlink_bind(socket, "bolt://127.0.0.1:*"));
+    CHECK_OK(zlink_bind(socket, fresh_endpoint("bolt")));
     return last_endpoint(socket);
 }
 

@@ -203,7 +203,7 @@ TEST(a06_bolts_carries_a_call_inside_tls) {
     void *router = test_socket(ZLINK_SOCKET_ROUTER), *dealer = test_socket(ZLINK_SOCKET_DEALER);
     transport_named("tls")->configure(router, ROLE_BINDER);
     transport_named("tls")->configure(dealer, ROLE_CONNECTOR);
-    CHECK_OK(zlink_bind(router, "bolts://127.0.0.1:*"));
+    CHECK_OK(zlink_bind(router, fresh_endpoint("bolts")));
     CHECK_OK(zlink_connect(dealer, last_endpoint(router)));
     const zlink_completion_id_t id = send_request(dealer, NULL, HI);
     send_reply(router, expect_record(router, HI), BARE);

@@ -7,6 +7,7 @@
 #define _Noreturn [[noreturn]]
 extern "C" {
 #include "harness.h"
+#include "ports.h"
 }
 
 using namespace std::chrono_literals;
@@ -25,7 +26,7 @@ struct joined {
     zlink::socket server, client;
 
     joined(zlink_socket_type_t listens, zlink_socket_type_t dials,
-           const char *endpoint = "tcp://127.0.0.1:*")
+           const char *endpoint = fresh_endpoint("tcp"))
         : server(context, listens), client(context, dials) {
         for (zlink::socket *socket : {&server, &client}) {
             socket->set(ZLINK_OPT_RCVTIMEO, PATIENCE_MS);
@@ -69,7 +70,7 @@ TEST(a_message_is_freed_once_by_its_last_owner) {
 TEST(an_error_carries_the_result_the_errno_and_the_sentence) {
     zlink::context context;
     zlink::socket first(context, ZLINK_SOCKET_PAIR), second(context, ZLINK_SOCKET_PAIR);
-    const std::string endpoint = first.bind("tcp://127.0.0.1:*");
+    const std::string endpoint = first.bind(fresh_endpoint("tcp"));
     const zlink::error error = error_of([&] { second.bind(endpoint); });
     CHECK_EQ(error.result(), ZLINK_BIND_ADDR_IN_USE);
     CHECK_EQ(error.code(), EADDRINUSE);

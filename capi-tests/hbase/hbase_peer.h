@@ -137,7 +137,7 @@ static inline void expect_fatal(raw_t *peer, const char *reason) {
 }
 
 static inline const char *bind_hbase(void *router) {
-    CHECK_OK(zlink_bind(router, "hbase://127.0.0.1:*"));
+    CHECK_OK(zlink_bind(router, fresh_endpoint("hbase")));
     return last_endpoint(router);
 }
 

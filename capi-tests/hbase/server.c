@@ -55,7 +55,7 @@ TEST(a_server_reads_a_calls_service_priority_codec_and_time_left) {
 TEST(a_request_of_another_protocol_has_no_hbase_service_or_codec) {
     open_router();
     void *dealer = test_socket(ZLINK_SOCKET_DEALER);
-    CHECK_OK(zlink_bind(router, "bolt://127.0.0.1:*"));
+    CHECK_OK(zlink_bind(router, fresh_endpoint("bolt")));
     CHECK_OK(zlink_connect(dealer, last_endpoint(router)));
     send_request(dealer, NULL, PARTS("", "", ""));
     const zlink_reply_token_t token = receive(router).token;

@@ -77,7 +77,7 @@ TEST(p07_a_terminated_context_leaves_no_thread_or_descriptor) {
     const size_t descriptors = open_descriptors().count, threads = other_threads().count;
     for (int i = 0; i < 20; i++) {
         void *context = zlink_ctx_new(), *server = zlink_socket(context, ZLINK_SOCKET_ROUTER);
-        CHECK_OK(zlink_bind(server, "tcp://127.0.0.1:*"));
+        CHECK_OK(zlink_bind(server, fresh_endpoint("tcp")));
         open_and_close(context, last_endpoint(server), 2);
         CHECK_OK(zlink_close(server));
         CHECK_OK(zlink_ctx_term(context));
@@ -112,10 +112,8 @@ static void restore_limit(void *limit) {
 }
 
 TEST_EACH_RAW(p09_a_server_out_of_descriptors_says_so_rests_serves_and_recovers) {
-    if (instrumented()) {
+    if (instrumented())
         skip("valgrind imitates the limit by closing connections that the kernel has accepted");
-        return;
-    }
     link_t link = new_link(pairing_named("dealer-router"));
     set_int(link.receiver, ZLINK_OPT_BACKLOG, 2 * CLIENTS);
     join_link(&link, transport);

@@ -102,9 +102,9 @@ TEST(p11_bind_takes_localhost_as_connect_does) {
         const link_t link = new_link(pairing_named("dealer-router"));
         set_int(link.sender, ZLINK_OPT_IPV6, ipv6);
         set_int(link.receiver, ZLINK_OPT_IPV6, ipv6);
-        CHECK_OK(zlink_bind(link.receiver, "tcp://localhost:*"));
-        connect_to(link.sender,
-                   text_of("tcp://localhost:%d", port_of(last_endpoint(link.receiver))));
+        const char *endpoint = text_of("tcp://localhost:%d", fresh_port());
+        bind_to(link.receiver, endpoint);
+        connect_to(link.sender, endpoint);
         expect_delivery(link, PARTS("x"));
     }
 }

@@ -14,13 +14,10 @@ static void set_loopback(bool up) {
     CHECK_OK(close(fd));
 }
 
-static bool enter_own_network(void) {
-    if (unshare(CLONE_NEWNET) != 0 && unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) {
-        skip(text_of("no network namespace can be made: %s", strerror(errno)));
-        return false;
-    }
+static void enter_own_network(void) {
+    if (unshare(CLONE_NEWNET) != 0 && unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0)
+        skip("no network namespace can be made: %s", strerror(errno));
     set_loopback(true);
-    return true;
 }
 
 static void *impatient(zlink_socket_type_t type) {
@@ -33,8 +30,7 @@ static void *impatient(zlink_socket_type_t type) {
 
 /* One outage for a dialling and an accepting SUB on every transport that runs on TCP. */
 static void survive_an_outage(void *unused MAYBE_UNUSED) {
-    if (!enter_own_network())
-        return;
+    enter_own_network();
     link_t *links = test_alloc(2 * transport_count * sizeof *links);
     size_t count = 0;
     for (size_t i = 0; i < 2 * transport_count; i++) {
@@ -95,17 +91,14 @@ static void expect_reachable(const char *address, const char *host) {
 }
 
 static void use_both_families_and_then_one(void *unused MAYBE_UNUSED) {
-    if (!enter_own_network())
-        return;
+    enter_own_network();
     FILE *disable = fopen("/proc/sys/net/ipv6/conf/lo/disable_ipv6", "we");
-    if (disable) {
-        expect_reachable("tcp://[::1]:*", "[::1]");
-        expect_reachable("tcp://*:*", "[::1]");
-        expect_reachable("tcp://*:*", "127.0.0.1");
-        CHECK(fputs("1", disable) >= 0 && fclose(disable) == 0);
-    } else {
-        skip("in part, as IPv6 cannot be switched here");
-    }
+    if (!disable)
+        skip("IPv6 cannot be switched on and off here: %s", strerror(errno));
+    expect_reachable("tcp://[::1]:*", "[::1]");
+    expect_reachable("tcp://*:*", "[::1]");
+    expect_reachable("tcp://*:*", "127.0.0.1");
+    CHECK(fputs("1", disable) >= 0 && fclose(disable) == 0);
     expect_reachable("tcp://*:*", "127.0.0.1");
     expect_reachable("tcp://127.0.0.1:*", "127.0.0.1");
 }

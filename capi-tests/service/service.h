@@ -29,7 +29,7 @@ static inline bool is_zmp(const protocol_t *protocol) { return protocol->request
 
 static inline const char *listen_with(void *server, const protocol_t *protocol) {
     if (is_zmp(protocol)) return bind_any(server, transport_named(protocol->scheme));
-    CHECK_OK(zlink_bind(server, text_of("%s://127.0.0.1:*", protocol->scheme)));
+    CHECK_OK(zlink_bind(server, fresh_endpoint(protocol->scheme)));
     return last_endpoint(server);
 }
 

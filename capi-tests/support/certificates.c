@@ -1,18 +1,19 @@
 #include "certificates.h"
 
+#include "process.h"
+
 #include <pthread.h>
-#include <sys/wait.h>
 #include <time.h>
 
-enum { MAX_FILE = 16384, NO_SUCH_COMMAND = 127 };
+enum { MAX_FILE = 16384 };
 
 void run_openssl(const char *arguments) {
     const char *log = temp_path("openssl.log");
     const int status = system(text_of("openssl %s >%s 2>&1", arguments, log));
-    if (WEXITSTATUS(status) == NO_SUCH_COMMAND)
-        lacks_program("openssl");
-    if (status != 0)
-        FAIL("openssl %s failed: %s", arguments, (const char *)read_file(log).data);
+    if (status == 0)
+        return;
+    require_program("openssl");
+    FAIL("openssl %s failed: %s", arguments, (const char *)read_file(log).data);
 }
 
 bytes_t read_file(const char *path) {
@@ -69,6 +70,9 @@ static const identity_t *usual_identities(void) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     const char **paths[] = {&usual[0].certificate, &usual[0].key, &usual[1].certificate,
                             &usual[1].key};
+    /* A skip must not leave the lock held. */
+    if (!usual_text[0][0])
+        require_program("openssl");
     pthread_mutex_lock(&lock);
     if (!usual[0].certificate) {
         if (!usual_text[0][0]) {

@@ -1,9 +1,11 @@
 #include "harness.h"
 
+#include "ports.h"
 #include "resources.h"
 
 #include <execinfo.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -12,7 +14,7 @@
 
 enum { MAX_TESTS = 4096, DEFAULT_LIMIT_SECONDS = 30 };
 
-/* Carries "next test, passed, failed" into the process image that follows a failure. */
+/* Carries "next test, passed, failed, skipped" into the process image after a failure. */
 static const char RESUME_VARIABLE[] = "ZLINK_TEST_RESUME";
 
 typedef struct {
@@ -22,14 +24,13 @@ typedef struct {
     const void *second;
 } test_t;
 
-/* The exit status that ctest takes for a skip. */
-enum { ALL_SKIPPED = 77 };
-
 static test_t tests[MAX_TESTS];
 static int test_count;
 static int current;
 static int passed;
 static int failed;
+static int skipped;
+static jmp_buf after_skip;
 static int slowdown = 1;
 static char **arguments;
 static pid_t runner;
@@ -88,10 +89,13 @@ static void begin_report(void) {
 }
 
 /* Goes on with the next test in a fresh process, as this one may be in any state. */
-static _Noreturn void resume_afresh(int failures) {
+static _Noreturn void abandon_test(void) {
+    void *frames[16];
+    fflush(stdout);
+    backtrace_symbols_fd(frames, backtrace(frames, COUNT_OF(frames)), STDOUT_FILENO);
     if (getpid() == runner) {
         char progress[64];
-        snprintf(progress, sizeof progress, "%d %d %d", current + 1, passed, failures);
+        snprintf(progress, sizeof progress, "%d %d %d %d", current + 1, passed, failed + 1, skipped);
         setenv(RESUME_VARIABLE, progress, 1);
         remove_temp_folder();
         execv(arguments[0], arguments);
@@ -99,19 +103,24 @@ static _Noreturn void resume_afresh(int failures) {
     _exit(EXIT_FAILURE);
 }
 
-static _Noreturn void abandon_test(void) {
-    void *frames[16];
-    fflush(stdout);
-    backtrace_symbols_fd(frames, backtrace(frames, COUNT_OF(frames)), STDOUT_FILENO);
-    resume_afresh(failed + 1);
+void end_as_skipped(void) {
+    if (getpid() != runner) {
+        /* Not exit: a leak checker would blame the child for what the parent's threads held. */
+        execlp("sh", "sh", "-c", text_of("exit %d", EXIT_SKIPPED), (char *)NULL);
+        FAIL("cannot run sh");
+    }
+    CHECK_EQ(gettid(), runner);
+    longjmp(after_skip, 1);
 }
 
-void lacks_program(const char *program) {
-    if (getenv("CI"))
-        FAIL("the program %s is not installed", program);
-    printf("SKIP %s, as the program %s is not installed\n", tests[current].name, program);
-    fflush(stdout);
-    resume_afresh(failed);
+void skip(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    printf("SKIP %s: ", tests[current].name);
+    vprintf(format, values);
+    putchar('\n');
+    va_end(values);
+    end_as_skipped();
 }
 
 void fail_at(const char *file, int line, const char *format, ...) {
@@ -171,6 +180,12 @@ static void run(const test_t *test) {
     const int64_t start = now_ms();
     current_note[0] = '\0';
     allow_seconds(DEFAULT_LIMIT_SECONDS);
+    renew_port_allowance();
+    if (setjmp(after_skip)) {
+        release_resources();
+        skipped++;
+        return;
+    }
     test->run(test->first, test->second);
     note("clean-up");
     release_resources();
@@ -184,13 +199,14 @@ int main(int count, char **values) {
     const char *progress = getenv(RESUME_VARIABLE);
     if (factor && atoi(factor) > 1)
         slowdown = atoi(factor);
-    if (progress && sscanf(progress, "%d %d %d", &current, &passed, &failed) != 3)
+    if (progress && sscanf(progress, "%d %d %d %d", &current, &passed, &failed, &skipped) != 4)
         return EXIT_FAILURE;
     unsetenv(RESUME_VARIABLE);
     arguments = values;
     runner = getpid();
     setvbuf(stdout, NULL, _IOLBF, 0);
     catch_crashes_and_overruns();
+    claim_port_block();
 
     for (; current < test_count; current++) {
         if (!selected(&tests[current], values + 1 + listing))
@@ -203,8 +219,8 @@ int main(int count, char **values) {
     timer_delete(watchdog);
     if (listing)
         return EXIT_SUCCESS;
-    printf("%d passed, %d failed\n", passed, failed);
-    if (progress && passed + failed == 0)
-        return ALL_SKIPPED;
+    printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
+    if (skipped > 0 && passed + failed == 0)
+        return EXIT_SKIPPED;
     return failed == 0 && passed > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -86,6 +86,13 @@ void note(const char *format, ...) PRINTF_LIKE(1);
 #define CHECK_STR(actual, expected) check_text(__FILE__, __LINE__, #actual, actual, expected, true)
 #define CHECK_CONTAINS(actual, part) check_text(__FILE__, __LINE__, #actual, actual, part, false)
 
+/* Ends the test, which cannot run here, and says why. It is for the test's own thread, or for a
+ * child that expect_child_passes awaits. */
+_Noreturn void skip(const char *format, ...) PRINTF_LIKE(1);
+/* The same once a child has said why, and left with the status that ctest takes for a skip. */
+_Noreturn void end_as_skipped(void);
+enum { EXIT_SKIPPED = 77 };
+
 /* ---- Time ---- */
 
 int64_t now_ms(void);
@@ -100,8 +107,6 @@ int stretched(int milliseconds);
 
 /* Restarts this test's watchdog, which otherwise allows 30 s. The limit is stretched. */
 void allow_seconds(int seconds);
-/* Ends the test as skipped; in CI, as failed. */
-_Noreturn void lacks_program(const char *program);
 
 /* For a state that no event announces. */
 #define WAIT_UNTIL(condition)                                                                      \

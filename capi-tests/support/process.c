@@ -76,8 +76,12 @@ bool instrumented(void) {
     return stretched(1) > 1;
 }
 
-void skip(const char *reason) {
-    printf("SKIP the next test: %s\n", reason);
+void require_program(const char *program) {
+    if (system(text_of("command -v %s > /dev/null", program)) == 0)
+        return;
+    if (getenv("CI"))
+        FAIL("the program %s is not installed", program);
+    skip("the program %s is not installed", program);
 }
 
 void allow_many_descriptors(void) {
@@ -136,5 +140,7 @@ pid_t start_child(void (*body)(void *), void *argument) {
 void expect_child_passes(pid_t child) {
     int status;
     CHECK_EQ(waitpid(child, &status, 0), child);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED)
+        end_as_skipped();
     CHECK_EQ(status, 0);
 }

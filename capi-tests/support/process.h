@@ -24,8 +24,8 @@ int64_t heap_bytes(void);
 int64_t cpu_ms(void);
 /* Whether time limits are stretched, as under valgrind, so that costs mean nothing. */
 bool instrumented(void);
-/* Says that this test cannot run here. */
-void skip(const char *reason);
+/* Skips the test if the program is missing; in CI, which installs them all, fails it. */
+void require_program(const char *program);
 /* Raises the limit on descriptors as far as it goes. */
 void allow_many_descriptors(void);
 

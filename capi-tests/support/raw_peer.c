@@ -64,15 +64,11 @@ static raw_t *open_for(const address_t *address, const char *endpoint) {
 
 raw_t *raw_listen(const transport_t *transport) {
     const char *endpoint = transport->fresh_address();
-    address_t address = address_of(endpoint);
+    const address_t address = address_of(endpoint);
     raw_t *listener = open_for(&address, endpoint);
+    CHECK_OK(setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
     CHECK_OK(bind(listener->fd, &address.any, address.size));
     CHECK_OK(listen(listener->fd, SOMAXCONN));
-    if (address.any.sa_family == AF_INET) {
-        CHECK_OK(getsockname(listener->fd, &address.any, &address.size));
-        listener->endpoint =
-            text_of("%s://127.0.0.1:%d", transport->name, ntohs(address.internet.sin_port));
-    }
     return listener;
 }
 

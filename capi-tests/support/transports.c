@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 static const char *tcp_address(void) {
-    return "tcp://127.0.0.1:*";
+    return fresh_endpoint("tcp");
 }
 
 static const char *ipc_address(void) {
@@ -19,15 +19,15 @@ static const char *inproc_address(void) {
 }
 
 static const char *tls_address(void) {
-    return "tls://127.0.0.1:*";
+    return fresh_endpoint("tls");
 }
 
 static const char *ws_address(void) {
-    return "ws://127.0.0.1:*";
+    return fresh_endpoint("ws");
 }
 
 static const char *wss_address(void) {
-    return "wss://127.0.0.1:*";
+    return fresh_endpoint("wss");
 }
 
 static void configure_tls(void *socket, role_t role) {
@@ -87,8 +87,5 @@ const char *bind_any(void *socket, const transport_t *transport) {
 }
 
 const char *vacant_endpoint(const transport_t *transport) {
-    void *placeholder = plain_socket(test_context(), ZLINK_SOCKET_PAIR);
-    const char *endpoint = bind_any(placeholder, transport);
-    CHECK_OK(zlink_close(placeholder));
-    return endpoint;
+    return transport->fresh_address();
 }

@@ -3,6 +3,7 @@
 #define TRANSPORTS_H
 
 #include "harness.h"
+#include "ports.h"
 
 enum {
     TRANSPORT_NETWORK = 1, /* carries ZMP bytes through the kernel */
@@ -16,7 +17,7 @@ typedef enum { ROLE_BINDER, ROLE_CONNECTOR } role_t;
 typedef struct {
     const char *name;
     unsigned traits;
-    /* An address that is free to bind; it may hold a wildcard. */
+    /* An address that is free to bind, and stays this test's own (ports.h). */
     const char *(*fresh_address)(void);
     /* Prepares a socket just before it binds or connects. May be NULL. */
     void (*configure)(void *socket, role_t role);

@@ -4,7 +4,9 @@ set -euo pipefail
 export LC_ALL=C
 unset ZLINK_LOG
 
-ANY='127.0.0.1:*'
+# A loopback address of this test's own, so a port that it frees leads to no other test's server.
+HOST=127.$((1 + $$ / 65536)).$(($$ / 256 % 256)).$(($$ % 256))
+ANY=$HOST:'*'
 scratch=$(mktemp -d)
 cd "$scratch"
 trap 'exec 2> /dev/null; kill -KILL $(jobs -p) || true; wait; rm -rf "$scratch"' EXIT
@@ -66,7 +68,7 @@ ends_with() {
 make_authority() { new_identity "$1"; }
 issue() {
   new_identity "$2" -CA "$1.pem" -CAkey "$1.key" \
-    -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
+    -addext basicConstraints=CA:FALSE -addext "subjectAltName=IP:$HOST,IP:127.0.0.1"
 }
 new_identity() {
   [[ -n ${CI:-} ]] || command -v openssl > /dev/null || exit 77 # skipped

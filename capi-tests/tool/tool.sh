@@ -144,8 +144,8 @@ a_user_can_tell_the_wrong_protocol_and_which_is_right() {
     serve server zlink echo "$speaks://$ANY" --cert server.pem --key server.key
     for scheme in tcp tls ws bolt hbase; do
       [[ $scheme != "$speaks" ]] || continue
-      expect 1 'wrong protocol' zlink request "$scheme://127.0.0.1:$port" -t 2s Class '' ''
-      expect 1 "^speaks +$speaks://" zlink probe "$scheme://127.0.0.1:$port" -t 2s
+      expect 1 'wrong protocol' zlink request "$scheme://$HOST:$port" -t 2s Class '' ''
+      expect 1 "^speaks +$speaks://" zlink probe "$scheme://$HOST:$port" -t 2s
       said 'wrong protocol at'
     done
   done
@@ -231,7 +231,7 @@ a_peer_cannot_drive_the_terminal() {
 
   # As the reason in an ERROR frame, a topic, a subscription and an HBase service.
   printf 'Z\1\2\0\0\0\0\x16\5\x7f\x13%s' "$ATTACK" > farewell
-  cat farewell > "/dev/tcp/127.0.0.1/$port"
+  cat farewell > "/dev/tcp/$HOST/$port"
   await server.err 'peer sent error.*title'
   is_harmless server.err
   expect 0 'ERROR.*title' zlink decode farewell

@@ -33,7 +33,7 @@ demo_ws_gateway() {
   exec 3<> news
   serve feed zlink pub "tcp://$ANY" topic < news
   serve gateway ws_gateway "$endpoint" "ws://$ANY"
-  exec 4<> "/dev/tcp/127.0.0.1/$port" 5<> "/dev/tcp/127.0.0.1/$port"
+  exec 4<> "/dev/tcp/$HOST/$port" 5<> "/dev/tcp/$HOST/$port"
   for client in 4 5; do
     printf '%s\r\n' 'GET / HTTP/1.1' 'Host: 127.0.0.1' 'Connection: Upgrade' 'Upgrade: websocket' \
       'Sec-WebSocket-Version: 13' 'Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==' '' >&$client

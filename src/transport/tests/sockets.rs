@@ -1,5 +1,6 @@
 use std::fs;
 use std::io::{IoSlice, IoSliceMut};
+use std::net::Ipv4Addr;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
@@ -72,7 +73,9 @@ fn a_connect_leaves_from_its_source_address() {
 
 #[test]
 fn a_connection_to_itself_is_refused() {
-    let address = bind("tcp://127.0.0.7:*", &options()).unwrap().endpoint().replace("tcp://", "");
+    // On an address of this process's own, nobody else takes the port once it is free.
+    let own = format!("tcp://{}:*", Ipv4Addr::from_bits(0x7f80_0000 | std::process::id()));
+    let address = bind(&own, &options()).unwrap().endpoint().replace("tcp://", "");
     let mut stream = dial(&format!("tcp://{address};{address}"), &options()).unwrap();
     assert_eq!(open(&mut *stream).unwrap_err().errno(), ECONNREFUSED);
 }
