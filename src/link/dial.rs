@@ -201,7 +201,7 @@ impl Links {
     fn try_target(&mut self, key: usize, now: Time) {
         match self.dial_lane(key, 0, now) {
             Ok(lane) => {
-                self.notice_lane(lane, NoticeKind::ConnectDelayed, libc::EINPROGRESS as u64)
+                self.notice_lane(lane, NoticeKind::ConnectDelayed, errno::EINPROGRESS as u64)
             }
             Err(error) => {
                 self.notice_dial(key, NoticeKind::Closed, 0);

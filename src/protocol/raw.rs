@@ -182,7 +182,7 @@ mod tests {
         for len in 1..wire.len() {
             let mut end = stream(RECV_MODE_PACKET, -1);
             end.feed(&wire[..len]).unwrap();
-            assert_eq!(end.finish().unwrap_err().0.error.errno(), libc::EPROTO);
+            assert_eq!(end.finish().unwrap_err().0.error.errno(), crate::error::errno::EPROTO);
             assert_eq!((end.received(), end.inbox.open()), (vec![], (0, 0)));
         }
     }

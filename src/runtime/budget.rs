@@ -290,7 +290,7 @@ mod tests {
             admit_connection(&options, LARGE, &census(&[(General, None, queues)]), General)
         };
         assert!(admit(2).is_ok());
-        assert_eq!(admit(4).unwrap_err().errno(), libc::ENOBUFS);
+        assert_eq!(admit(4).unwrap_err().errno(), crate::error::errno::ENOBUFS);
     }
 
     #[test]
@@ -299,6 +299,9 @@ mod tests {
         options.auto_hwm_core_budget_bytes = MIB + 1;
         assert!(check_options(&options, LARGE).is_ok());
         let small = Memory { hard_limit: Some(MIB), ..LARGE };
-        assert_eq!(check_options(&options, small).unwrap_err().errno(), libc::EINVAL);
+        assert_eq!(
+            check_options(&options, small).unwrap_err().errno(),
+            crate::error::errno::EINVAL
+        );
     }
 }

@@ -309,7 +309,7 @@ mod tests {
         with_pair(|socket| {
             let no_such_peer = LinkEvent::Arrived(7);
             socket.lock().unwrap().links.events.push_back(no_such_peer);
-            assert_eq!(socket.socket_type().unwrap_err().errno(), libc::EIO);
+            assert_eq!(socket.socket_type().unwrap_err().errno(), crate::error::errno::EIO);
             socket.close().unwrap();
         });
     }

@@ -9,7 +9,7 @@ mod thread;
 
 pub use clock::{Alarm, Time};
 pub use level::{Flag, Levels, PollFd, poll};
-pub use net::{effective_user, unacknowledged};
+pub use net::{accept, effective_user, send, unacknowledged};
 pub use thread::{ask_for_short_slices, count_forks, fork_epoch, schedule_this_thread, spawn};
 
 use std::io;

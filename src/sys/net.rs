@@ -1,10 +1,28 @@
-//! Questions about kernel sockets that socket2 does not ask.
+//! The calls on kernel sockets that socket2 leaves particular to the system.
 
+use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 
-use socket2::{Domain, Socket};
+use socket2::{Domain, SockAddr, Socket};
 
 use super::checked;
+
+/// The kernel refuses a longer list of buffers.
+const PIECES_MAX: usize = libc::UIO_MAXIOV as usize;
+
+/// The next connection, non-blocking and close-on-exec from the start.
+pub fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)
+}
+
+/// A write that raises no SIGPIPE, which would kill the host when a peer has gone.
+#[inline]
+pub fn send(socket: &Socket, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+    match &pieces[..pieces.len().min(PIECES_MAX)] {
+        [only] => socket.send_with_flags(only, libc::MSG_NOSIGNAL),
+        pieces => socket.send_vectored_with_flags(pieces, libc::MSG_NOSIGNAL),
+    }
+}
 
 /// Bytes written to `socket` that the peer's kernel does not have yet; 0 if that is unknown.
 /// What is written to a Unix socket is the peer's at once.

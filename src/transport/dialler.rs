@@ -11,7 +11,7 @@ use super::listener::bind_address;
 use super::plain::Plain;
 use super::{Endpoint, Stream, Usage, tuning};
 use crate::error;
-use crate::error::Result;
+use crate::error::{Result, errno};
 use crate::options::Options;
 
 pub struct Dialler {
@@ -73,8 +73,8 @@ impl Dialler {
         };
         if let Err(failure) = socket.connect(&target.address) {
             match failure.raw_os_error() {
-                Some(libc::EINPROGRESS | libc::EINTR) => {}
-                Some(libc::EAGAIN) if target.address.is_unix() => {
+                Some(errno::EINPROGRESS | errno::EINTR) => {}
+                Some(errno::EAGAIN) if target.address.is_unix() => {
                     return Err(error!(ECONNREFUSED, "the listener's queue is full"));
                 }
                 _ => return Err(failure.into()),

@@ -14,6 +14,7 @@ use super::{Endpoint, Stream, Usage, ipc, tuning};
 use crate::error;
 use crate::error::{Result, errno};
 use crate::options::Options;
+use crate::sys;
 
 pub struct Listener {
     socket: Socket,
@@ -60,8 +61,7 @@ impl Listener {
 
     /// `options` are those of the bind.
     pub fn accept(&self, options: &Options) -> io::Result<Box<dyn Stream>> {
-        let (socket, remote) =
-            uninterrupted(|| self.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC))?;
+        let (socket, remote) = uninterrupted(|| sys::accept(&self.socket))?;
         if remote.is_unix() {
             // Unlike a TCP connection, it inherits nothing from its listener.
             tuning::size_buffers(&socket, options)?;

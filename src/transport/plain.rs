@@ -8,9 +8,8 @@ use std::time::Duration;
 use socket2::Socket;
 
 use super::{Endpoint, Received, Stage, Stream, StreamFacts, tuning};
-
-/// The kernel refuses a longer list of buffers.
-const MAX_PIECES: usize = libc::UIO_MAXIOV as usize;
+use crate::error::errno;
+use crate::sys;
 
 pub(super) struct Plain {
     socket: Socket,
@@ -46,7 +45,7 @@ impl Plain {
         if peer.as_socket().is_some_and(|peer| self.local() == Some(peer)) {
             // A reset leaves no TIME_WAIT in the way of the server that the port is meant for.
             self.socket.set_linger(Some(Duration::ZERO))?;
-            return Err(io::Error::from_raw_os_error(libc::ECONNREFUSED));
+            return Err(io::Error::from_raw_os_error(errno::ECONNREFUSED));
         }
         Ok(())
     }
@@ -75,12 +74,7 @@ impl Stream for Plain {
     }
 
     fn write(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
-        let pieces = &pieces[..pieces.len().min(MAX_PIECES)];
-        // Without MSG_NOSIGNAL, writing to a peer that has gone kills the host process.
-        uninterrupted(|| match pieces {
-            [only] => self.socket.send_with_flags(only, libc::MSG_NOSIGNAL),
-            _ => self.socket.send_vectored_with_flags(pieces, libc::MSG_NOSIGNAL),
-        })
+        uninterrupted(|| sys::send(&self.socket, pieces))
     }
 
     fn socket(&self) -> &Socket {

@@ -1,4 +1,5 @@
 use super::*;
+use crate::error::errno;
 use crate::protocol::testing::{End, Seen, bytes, each_cut};
 
 const DIALLER: Role = Role::Dialler { lane: 0 };
@@ -153,7 +154,7 @@ fn a_full_server_answers_with_the_captured_busy_frame() {
         let mut client = client(Version::V1);
         client.feed_all(pieces).unwrap();
         let extras = &client.received_replies()[0].extras;
-        assert_eq!((extras.status, extras.errno), (4, libc::EBUSY));
+        assert_eq!((extras.status, extras.errno), (4, errno::EBUSY));
     });
 }
 
@@ -197,7 +198,7 @@ fn a_bad_frame_ends_the_connection_with_its_reason_and_no_record() {
         each_cut(&wire, |pieces| {
             let mut end = server();
             let error = end.feed_all(pieces).and_then(|()| end.finish()).unwrap_err().0.error;
-            assert!(error.errno() == libc::EPROTO && error.text().contains(reason), "{error}");
+            assert!(error.errno() == errno::EPROTO && error.text().contains(reason), "{error}");
             assert_eq!(
                 (end.received(), end.received_replies(), end.sent()),
                 (vec![], vec![], vec![])
@@ -209,7 +210,7 @@ fn a_bad_frame_ends_the_connection_with_its_reason_and_no_record() {
 
 #[test]
 fn a_request_failed_with_an_errno_gets_a_status_that_maps_back() {
-    use libc::{EBUSY, EINVAL, EIO, ENOENT, ENOTCONN, EPROTO, ETIMEDOUT};
+    use errno::{EBUSY, EINVAL, EIO, ENOENT, ENOTCONN, EPROTO, ETIMEDOUT};
     let (mut server, mut client) = (server(), client(Version::V1));
     for errno in [EBUSY, EINVAL, EIO, ENOENT, ENOTCONN, EPROTO, ETIMEDOUT] {
         client.feed(&server.encode(&Seen::failure(1, errno, &[])).unwrap()).unwrap();
@@ -242,7 +243,7 @@ fn a_client_gives_up_after_three_unanswered_heartbeats_in_a_row() {
     assert_eq!(round(&mut client), (45, 22, Ok(46)));
     assert_eq!(round(&mut client), (60, 22, Ok(61)));
     let (at, _, last) = round(&mut client);
-    assert_eq!((at, last.unwrap_err().0.error.errno()), (75, libc::ETIMEDOUT));
+    assert_eq!((at, last.unwrap_err().0.error.errno()), (75, errno::ETIMEDOUT));
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use super::*;
+use crate::error::errno;
 use crate::message::MAX_PARTS;
 use crate::options::SocketType::{self, *};
 use crate::protocol::testing::{End, Seen, bytes, each_cut};
@@ -64,7 +65,7 @@ fn assert_refused(fresh: impl Fn() -> End, wire: &str, step: Step, code: Option<
         let mut end = fresh();
         end.sent();
         let fault = end.feed_all(pieces).and_then(|()| end.finish()).expect_err(wire).0;
-        assert_eq!((fault.error.errno(), fault.step), (libc::EPROTO, step), "{wire}");
+        assert_eq!((fault.error.errno(), fault.step), (errno::EPROTO, step), "{wire}");
         end.protocol.refuse(Refusal::Lanes, &mut end.outbox);
         let sent = end.sent();
         let error = code.map(|code| {
@@ -138,7 +139,7 @@ fn z10_dealer_and_router_converse_byte_for_byte() {
     router.feed(&wire).unwrap();
     assert_eq!(router.received(), [request]);
 
-    let replies = [Seen::new(Kind::Reply, 1, &["ok"]), Seen::failure(2, libc::EACCES, &["no"])];
+    let replies = [Seen::new(Kind::Reply, 1, &["ok"]), Seen::failure(2, errno::EACCES, &["no"])];
     let wire = bytes(&format!(
         "5a010002 00000002 0000000000000001 'ok'
          5a010103 00000004 0000000000000002 0000000d  5a010000 00000002 'no' {WEIGHT_50} {PAUSED_1}"
@@ -390,7 +391,7 @@ fn z57_a_malformed_error_reply_is_a_protocol_error_with_no_parts() {
         let wire = format!("5a010103 {size:08x} 0000000000000009 {errno} 5a010000 00000004 'rest'");
         let mut router = open(Router, Router, 1, -1);
         router.feed(&bytes(&wire)).unwrap();
-        assert_eq!(router.received_replies(), [Seen::failure(9, libc::EPROTO, &[])]);
+        assert_eq!(router.received_replies(), [Seen::failure(9, errno::EPROTO, &[])]);
     }
 }
 
@@ -416,7 +417,7 @@ fn z53_random_records_survive_random_cuts() {
         match random.u8(..5) {
             0 => Seen::new(Kind::Request, sequence, &parts),
             1 => Seen::new(Kind::Reply, sequence, &parts),
-            2 => Seen { parts: parts[1..].to_vec(), ..Seen::failure(sequence, libc::EBUSY, &[]) },
+            2 => Seen { parts: parts[1..].to_vec(), ..Seen::failure(sequence, errno::EBUSY, &[]) },
             _ => Seen::new(Kind::Data, 0, &parts),
         }
     };
