@@ -4,7 +4,7 @@
 //! delivered. So a lane writes everything, then discards input until the peer has acknowledged
 //! all of it or has closed.
 
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::net::Shutdown;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use super::{DisconnectReason, Ending, Failure, FailureStage, Links, Origin, Peer
 use crate::error;
 use crate::error::Error;
 use crate::protocol::Refusal;
-use crate::sys::{self, Time};
+use crate::sys::Time;
 
 /// No event announces an acknowledgement, so it is looked for at intervals that double up to this.
 const ACK_CHECK_MAX_MS: u16 = 128;
@@ -53,7 +53,7 @@ impl Lane {
     pub(super) fn discard_input(&mut self) -> bool {
         with_buffer(|buffer| {
             for _ in 0..DISCARD_READS {
-                match self.stream.socket().read(buffer) {
+                match self.stream.discard(buffer) {
                     Ok(1..) => {}
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {
                         self.readable = false;
@@ -67,7 +67,7 @@ impl Lane {
     }
 
     pub(super) fn is_acknowledged(&self) -> bool {
-        self.is_flushed() && sys::unacknowledged(self.stream.socket()) == 0
+        self.is_flushed() && self.stream.unacknowledged() == 0
     }
 }
 
@@ -199,7 +199,7 @@ impl Links {
         }
         if parted && linger.step == Step::Parting {
             linger.step = Step::Ended;
-            _ = lane.stream.socket().shutdown(Shutdown::Write);
+            lane.stream.shut_down(Shutdown::Write);
         }
         let mut due = linger.until;
         if lane.is_flushed() && !linger.awaits_close {

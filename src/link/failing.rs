@@ -1,7 +1,6 @@
 //! Connections that end without being asked to.
 
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
 
 use super::lane::Phase;
 use super::peer::Channel;
@@ -117,9 +116,9 @@ impl Links {
         }
         self.counters.unwritten += lane.outbox.records() as u64;
         self.counters.count_drops(DropCause::Unsent, lane.outbox.records());
-        self.deregister(lane.stream.socket().as_raw_fd());
+        self.deregister(lane.stream.fd());
         // A forked child may hold a copy, which would keep the connection open.
-        _ = lane.stream.socket().shutdown(Shutdown::Both);
+        lane.stream.shut_down(Shutdown::Both);
     }
 
     /// Its lanes are gone, or no longer its own.

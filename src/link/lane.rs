@@ -1,10 +1,8 @@
 //! One connection: opening it, and writing to it.
 
 use std::io::{self, ErrorKind, IoSlice};
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use mio::event::Event;
 use smallvec::SmallVec;
 
 use super::notice::unique_id;
@@ -13,7 +11,7 @@ use crate::error;
 use crate::error::{Error, Result};
 use crate::options::{Options, SocketType};
 use crate::protocol::{Fault, Outbox, Protocol, Raw, Refusal, Role, Step, WsStream, Zmp};
-use crate::sys::Time;
+use crate::sys::{Event, Time};
 use crate::transport::{Stage, Stream, Wire};
 
 /// Pieces in one vectored write. Each but the headers is at least 8 KiB.
@@ -122,7 +120,7 @@ impl Lane {
     }
 
     pub fn fd(&self) -> u64 {
-        self.stream.socket().as_raw_fd() as u64
+        self.stream.fd() as u64
     }
 }
 
@@ -144,7 +142,7 @@ impl Links {
         now: Time,
     ) -> Result<usize> {
         let id = self.lanes.vacant_key();
-        self.register(stream.socket().as_raw_fd(), Unit::Lane(id))?;
+        self.register(stream.fd(), Unit::Lane(id))?;
         let options = self.options_of(origin);
         let (phase, number, limit) = match role {
             Role::Dialler { lane } => (Phase::Connecting, lane, options.connect_timeout),

@@ -38,7 +38,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Registry, Token};
+use mio::{Interest, Token};
 use slab::Slab;
 
 use crate::message::{Exception, RoutingId};
@@ -46,7 +46,7 @@ use crate::options::Options;
 use crate::protocol::Control;
 use crate::runtime::budget::Census;
 use crate::runtime::{BELL, Bell, Deadlines};
-use crate::sys::Time;
+use crate::sys::{Events, Registry, Time};
 use binding::Binding;
 use dial::Dial;
 use inproc::Mailbox;

@@ -17,7 +17,7 @@ mod watchers;
 pub use attendance::{Attendance, Spinner};
 pub use deadlines::Deadlines;
 pub use lease::{BELL, Bell, Lease, Patience};
-pub use reactor::{Cause, Reactor, Tender};
+pub use reactor::{Cause, Reactor, ReactorLoop, Tender};
 pub use resolver::Resolver;
 pub use sequence_map::SequenceMap;
 pub use station::{Seat, Station, Work, wait};

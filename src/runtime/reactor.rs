@@ -10,14 +10,14 @@ use std::{io, mem};
 use crossbeam_channel::{Receiver, Sender};
 use foldhash::{HashMap, HashSet};
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Registry, Token, Waker};
+use mio::{Interest, Token};
 use parking_lot::Mutex;
 
 use super::tuning::{EVENTS, FLUSH_RETRY, TICK};
 use super::{Attendance, Deadlines};
 use crate::message::run_free_functions;
 use crate::options::ContextOptions;
-use crate::sys::{self, Alarm, Time};
+use crate::sys::{self, Alarm, Events, Poll, Registry, Time, Waker};
 
 /// All that the reactor knows of sockets, each of which it names by a number.
 pub trait Tender: Send + 'static {
@@ -180,32 +180,36 @@ impl ReactorLoop {
 
     fn run(mut self, tender: &impl Tender) {
         let mut events = Events::with_capacity(EVENTS);
-        loop {
-            while let Ok(command) = self.commands.try_recv() {
-                match command {
-                    Command::Deadline(socket, due) => self.deadlines.set(socket, due),
-                    Command::Flush(socket) => self.flush(socket, FLUSH_RETRY, tender),
-                    Command::Tick(socket, attendance) => self.start_ticking(socket, attendance),
-                    Command::Stop => return,
-                }
-            }
-            let due = self.deadlines.earliest().min(self.next_tick);
-            // Only a signal can fail it, and leaves `events` empty.
-            _ = self.poll.poll(&mut events, due.timeout(Time::now()));
-            for event in events.iter().filter(|event| event.token() != OWN) {
-                tender.tend(event.token().0, Cause::Readable);
-            }
-            let now = Time::now();
-            for (socket, delay) in self.flushes_due(now) {
-                self.flush(socket, (delay * 2).min(TICK), tender);
-            }
-            while let Some(socket) = self.deadlines.pop_due(now) {
-                tender.tend(socket, Cause::Deadline);
-            }
-            if now >= self.next_tick {
-                self.tick(now, tender);
+        while self.pass(&mut events, tender) {}
+    }
+
+    /// Waits once, and does what is due by then. False when it is told to stop.
+    pub fn pass(&mut self, events: &mut Events, tender: &impl Tender) -> bool {
+        while let Ok(command) = self.commands.try_recv() {
+            match command {
+                Command::Deadline(socket, due) => self.deadlines.set(socket, due),
+                Command::Flush(socket) => self.flush(socket, FLUSH_RETRY, tender),
+                Command::Tick(socket, attendance) => self.start_ticking(socket, attendance),
+                Command::Stop => return false,
             }
         }
+        let due = self.deadlines.earliest().min(self.next_tick);
+        // Only a signal can fail it, and leaves `events` empty.
+        _ = self.poll.poll(events, due.timeout(Time::now()));
+        for event in events.iter().filter(|event| event.token() != OWN) {
+            tender.tend(event.token().0, Cause::Readable);
+        }
+        let now = Time::now();
+        for (socket, delay) in self.flushes_due(now) {
+            self.flush(socket, (delay * 2).min(TICK), tender);
+        }
+        while let Some(socket) = self.deadlines.pop_due(now) {
+            tender.tend(socket, Cause::Deadline);
+        }
+        if now >= self.next_tick {
+            self.tick(now, tender);
+        }
+        true
     }
 
     fn flush(&self, socket: usize, retry: Duration, tender: &impl Tender) {

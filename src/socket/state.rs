@@ -3,8 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use mio::Events;
-
 use super::backpressure::Backpressure;
 use super::calling::Callers;
 use super::drain::{Drain, Parting};
@@ -24,7 +22,7 @@ use crate::message::{Extras, Head, Kind, Message};
 use crate::options::SocketType::{self, *};
 use crate::runtime::log::Level;
 use crate::runtime::{Patience, Work, ready};
-use crate::sys::Time;
+use crate::sys::{Events, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Life {

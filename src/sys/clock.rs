@@ -31,6 +31,10 @@ impl Time {
 
     #[inline]
     fn read(clock: libc::clockid_t) -> Self {
+        #[cfg(test)]
+        if let Some(now) = super::simulated::read_clock() {
+            return now;
+        }
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: `time` is a live, writable timespec, and both clocks always exist.
         unsafe { libc::clock_gettime(clock, &mut time) };
@@ -85,6 +89,10 @@ impl Alarm {
 
     /// Replaces any earlier setting. `at` must be after [`Time::ZERO`].
     pub fn set(&self, at: Time) -> io::Result<()> {
+        #[cfg(test)]
+        if super::simulated::set_alarm(self.as_raw_fd(), at) {
+            return Ok(());
+        }
         let timespec = |Time(ns)| libc::timespec {
             tv_sec: (ns / 1_000_000_000) as _,
             tv_nsec: (ns % 1_000_000_000) as _,

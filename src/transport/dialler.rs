@@ -66,6 +66,10 @@ impl Dialler {
     /// Starts connecting. A failure comes from here if the kernel knows it at once, and
     /// otherwise from [`Stream::open`].
     pub fn dial(&self, target: &Target, options: &Options) -> Result<Box<dyn Stream>> {
+        #[cfg(test)]
+        if let Some(stream) = super::simulated::dial(&self.endpoint) {
+            return Ok(stream);
+        }
         let socket = match target.source {
             Some(source) => bind_address(source, options)
                 .map_err(|failure| failure.during(format_args!("cannot dial from {source}")))?,

@@ -9,6 +9,8 @@ mod layers;
 mod listener;
 mod plain;
 mod resolve;
+#[cfg(test)]
+mod simulated;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -20,5 +22,8 @@ mod ws;
 
 pub use dialler::{Dialler, Target, Targets};
 pub use endpoint::{Endpoint, Usage, Wire, has_scheme};
+#[cfg(not(test))]
 pub use listener::Listener;
+#[cfg(test)]
+pub use simulated::Listener;
 pub use stream::{Credential, Received, Stage, Stream, StreamFacts};

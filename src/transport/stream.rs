@@ -1,8 +1,12 @@
 //! What the link needs of a connection, whatever layers it is made of.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, RawFd};
 
 use socket2::Socket;
+
+use crate::sys;
 
 /// A non-blocking byte stream: a kernel socket, or a layer over another stream.
 ///
@@ -32,8 +36,27 @@ pub trait Stream: Send {
     /// Queues the layers' goodbyes for [`Self::flush`]. Nothing is written after it.
     fn farewell(&mut self) {}
 
-    /// The kernel socket at the bottom.
+    /// The kernel socket at the bottom. Links reach it only through the next four methods.
     fn socket(&self) -> &Socket;
+
+    fn fd(&self) -> RawFd {
+        self.socket().as_raw_fd()
+    }
+
+    /// Reads from the kernel, past the layers, for input that nobody wants.
+    fn discard(&self, scratch: &mut [u8]) -> io::Result<usize> {
+        self.socket().read(scratch)
+    }
+
+    /// Bytes written that the peer's kernel does not have yet.
+    fn unacknowledged(&self) -> usize {
+        sys::unacknowledged(self.socket())
+    }
+
+    /// It fails only on a connection that has ended already.
+    fn shut_down(&self, how: Shutdown) {
+        _ = self.socket().shutdown(how);
+    }
 
     /// Adds what this stream and those under it know about the peer.
     fn describe(&self, facts: &mut StreamFacts);

@@ -1,0 +1,81 @@
+//! A kernel in memory for unit tests: a clock, edge-triggered polls and TCP. It serves the thread
+//! that has called [`start`], and every other thread gets the real one.
+#![deny(unsafe_code)]
+
+mod descriptors;
+mod network;
+mod poll;
+
+use std::cell::{Cell, RefCell};
+use std::os::fd::RawFd;
+
+use super::Time;
+use descriptors::Descriptors;
+pub use network::{Connection, Side};
+pub use poll::{Event, Events, Poll, Registry, Waker};
+
+/// What a reading of the clock takes, so that a loop which watches it comes to an end.
+const READING_NS: u64 = 1000;
+
+#[derive(Default)]
+pub struct Kernel {
+    /// Who owns the polls that are made from now on, and so the connections that join them.
+    pub host: usize,
+    /// The most that one direction of a new connection holds at each of its ends.
+    pub buffer_max: usize,
+    /// All that there have ever been.
+    pub connections: Vec<Connection>,
+    descriptors: Descriptors,
+    listeners: Vec<network::Listener>,
+    /// The connections that may yet carry something.
+    live: Vec<usize>,
+}
+
+/// Runs the rest of the world for a moment, and no further than the given time.
+type Bystander = Box<dyn FnMut(Time)>;
+
+thread_local! {
+    static NOW: Cell<Option<Time>> = const { Cell::new(None) };
+    static KERNEL: RefCell<Kernel> = RefCell::default();
+    static BYSTANDER: Cell<Option<Bystander>> = const { Cell::new(None) };
+}
+
+/// Gives this thread the simulated kernel for the rest of its life.
+pub fn start() {
+    NOW.set(Some(Time(1_000_000_000_000)));
+}
+
+pub fn is_on() -> bool {
+    NOW.get().is_some()
+}
+
+pub fn kernel<R>(call: impl FnOnce(&mut Kernel) -> R) -> R {
+    KERNEL.with_borrow_mut(call)
+}
+
+/// The time, at no cost.
+pub fn now() -> Time {
+    NOW.get().expect("this thread is not simulated")
+}
+
+pub fn jump_to(time: Time) {
+    NOW.set(Some(time.max(now())));
+}
+
+pub(super) fn read_clock() -> Option<Time> {
+    NOW.replace(NOW.get().map(|now| Time(now.0 + READING_NS)))
+}
+
+/// False if this thread is not simulated.
+pub(super) fn set_alarm(alarm: RawFd, at: Time) -> bool {
+    is_on().then(|| kernel(|kernel| kernel.descriptors.set_alarm(alarm, at))).is_some()
+}
+
+/// Lets `call` sleep in a poll, while `bystander` runs everybody else. Outside of this, and inside
+/// `bystander`, a poll that would sleep notes until when, and returns as if a signal had come.
+pub fn while_sleeping<R>(bystander: impl FnMut(Time) + 'static, call: impl FnOnce() -> R) -> R {
+    BYSTANDER.set(Some(Box::new(bystander)));
+    let result = call();
+    BYSTANDER.take();
+    result
+}
