@@ -75,21 +75,30 @@ impl Options {
 
     /// Sets a stored option from the bytes that C passed. A failure changes nothing.
     pub fn set(&mut self, opt: Opt, bytes: &[u8]) -> Result<()> {
-        let mut next = self.clone();
-        next.store(opt, bytes)?;
+        self.check_conflicts(opt, bytes)?;
+        self.store(opt, bytes)?;
         match opt {
-            Opt::Verbose => next.verboser = false,
-            Opt::Verboser => next.verbose = next.verboser,
-            Opt::ManualLastValue => next.manual = next.manual_last_value,
+            Opt::Verbose => self.verboser = false,
+            Opt::Verboser => self.verbose = self.verboser,
+            Opt::ManualLastValue => self.manual = self.manual_last_value,
             _ => {}
         }
-        if next.conflate && next.socket_type == SocketType::Dealer {
-            return Err(error!(ENOTSUP, "a DEALER socket cannot conflate"));
-        }
-        if next.notify && next.recv_mode == RECV_MODE_PACKET {
+        Ok(())
+    }
+
+    fn check_conflicts(&self, opt: Opt, bytes: &[u8]) -> Result<()> {
+        let turns_on = || opt.row().parse::<bool>(bytes);
+        let notifies_packets = match opt {
+            Opt::Conflate if self.socket_type == SocketType::Dealer && turns_on()? => {
+                return Err(error!(ENOTSUP, "a DEALER socket cannot conflate"));
+            }
+            Opt::Notify => self.recv_mode == RECV_MODE_PACKET && turns_on()?,
+            Opt::RecvMode => self.notify && opt.row().parse::<i32>(bytes)? == RECV_MODE_PACKET,
+            _ => false,
+        };
+        if notifies_packets {
             return Err(error!(ENOTSUP, "{} cannot be on in packet mode", Opt::Notify));
         }
-        *self = next;
         Ok(())
     }
 
