@@ -31,6 +31,20 @@ pub struct Error(Box<Detail>);
 struct Detail {
     errno: i32,
     text: Cow<'static, str>,
+    clue: Option<Clue>,
+}
+
+/// What some callers must tell apart and no errno does, so that none has to read the sentence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clue {
+    /// Another thread is in a call on the poller.
+    PollerInUse,
+    /// One side refused the other's TLS certificate, or the lack of one.
+    Certificate,
+    /// The socket types do not fit. The peer's has its number in the C API, if it is known.
+    SocketType { peer: Option<u32> },
+    /// The server said why it ends the connection.
+    Dismissed,
 }
 
 /// `error!(EINVAL, "port {port} is out of range")`.
@@ -44,7 +58,7 @@ macro_rules! error {
 impl Error {
     #[cold]
     pub fn new(errno: i32, text: impl Into<Cow<'static, str>>) -> Self {
-        Self(Box::new(Detail { errno, text: text.into() }))
+        Self(Box::new(Detail { errno, text: text.into(), clue: None }))
     }
 
     #[doc(hidden)]
@@ -54,6 +68,16 @@ impl Error {
             Some(fixed) => Self::new(errno, fixed),
             None => Self::new(errno, text.to_string()),
         }
+    }
+
+    #[cold]
+    pub fn with_clue(mut self, clue: Clue) -> Self {
+        self.0.clue = Some(clue);
+        self
+    }
+
+    pub fn clue(&self) -> Option<Clue> {
+        self.0.clue
     }
 
     pub fn errno(&self) -> i32 {
@@ -70,8 +94,9 @@ impl Error {
 
     /// Says what was being done: `cannot bind tcp://*:80: Permission denied`.
     #[cold]
-    pub fn during(self, action: impl fmt::Display) -> Self {
-        Self::new(self.0.errno, format!("{action}: {}", self.0.text))
+    pub fn during(mut self, action: impl fmt::Display) -> Self {
+        self.0.text = format!("{action}: {}", self.0.text).into();
+        self
     }
 }
 

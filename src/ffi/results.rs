@@ -1,8 +1,7 @@
 //! The result enums, and the one table that says which errno gives which result.
 
 use super::boundary::{Returned, Status};
-use crate::error::{Error, errno};
-use crate::poller;
+use crate::error::{Clue, Error, errno};
 
 /// The result of a send, request, reply or publish.
 #[repr(C)]
@@ -150,7 +149,7 @@ pub fn result_of<R: Status>(errno: i32) -> R {
 
 macro_rules! errno_table {
     ($($type:ident: $ok:ident, else $other:ident {
-        $($($errno:ident)|+ $(if $text:path)? => $result:ident,)*
+        $($($errno:ident)|+ $(if $clue:ident)? => $result:ident,)*
     })*) => {$(
         impl Status for $type {
             const OK: Self = Self::$ok;
@@ -160,7 +159,7 @@ macro_rules! errno_table {
             #[cold]
             fn failure(error: &Error) -> Self {
                 match error.errno() {
-                    $($(errno::$errno)|+ $(if error.text() == $text)? => Self::$result,)*
+                    $($(errno::$errno)|+ $(if error.clue() == Some(Clue::$clue))? => Self::$result,)*
                     _ => Self::$other,
                 }
             }
@@ -230,7 +229,7 @@ errno_table! {
         EFAULT => ZLINK_CONFIG_INVALID_HANDLE,
         EINVAL | EMSGSIZE => ZLINK_CONFIG_INVALID_ARGUMENT,
         ENOTSUP => ZLINK_CONFIG_NOT_SUPPORTED,
-        EBUSY if poller::IN_USE => ZLINK_CONFIG_BUSY,
+        EBUSY if PollerInUse => ZLINK_CONFIG_BUSY,
         EBUSY | ESTALE | EALREADY | ESHUTDOWN | ENOTCONN | ETIMEDOUT | EPROTO
             => ZLINK_CONFIG_INVALID_STATE,
         ENOENT => ZLINK_CONFIG_NOT_FOUND,

@@ -16,13 +16,10 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::error;
-use crate::error::{Error, Result, errno};
+use crate::error::{Clue, Result};
 use crate::runtime::ready;
 use crate::sys::{self, Time};
 use set::Set;
-
-/// The text of the `EBUSY` that overlapping calls on one poller get.
-pub const IN_USE: &str = "another thread is using this poller";
 
 /// How the program names a source. A handle still names it after it has been closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,7 +61,9 @@ impl Poller {
     }
 
     fn enter(&self) -> Result<MutexGuard<'_, Registered>> {
-        self.0.try_lock().ok_or(Error::new(errno::EBUSY, IN_USE))
+        self.0.try_lock().ok_or_else(|| {
+            error!(EBUSY, "another thread is using this poller").with_clue(Clue::PollerInUse)
+        })
     }
 
     #[expect(clippy::len_without_is_empty, reason = "only the C API asks, for a count")]

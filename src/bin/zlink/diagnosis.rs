@@ -1,6 +1,6 @@
 //! A connection's failure, as the mistake that most likely lies behind it.
 
-use zlink::error::{Error, errno};
+use zlink::error::{Clue, Error, errno};
 use zlink::link::{Failure, FailureKind, FailureStage};
 use zlink::options::SocketType;
 
@@ -37,14 +37,16 @@ impl Cause {
 
     fn of(failure: &Failure) -> Self {
         use FailureStage::*;
-        let text = failure.error.text();
+        match failure.error.clue() {
+            Some(Clue::Certificate) => return Self::BadCertificate,
+            Some(Clue::SocketType { .. }) => return Self::WrongSocketType,
+            Some(Clue::Dismissed) => return Self::Refused,
+            _ => {}
+        }
         match (failure.stage, failure.kind) {
             (Resolve, _) => Self::UnknownHost,
             (_, FailureKind::Refused | FailureKind::EndpointMissing) => Self::NothingListening,
             (Transport, _) => Self::Unreachable,
-            (Tls, _) if text.contains("certificate") => Self::BadCertificate,
-            (Handshake, _) if text.contains("socket type mismatch") => Self::WrongSocketType,
-            _ if text.starts_with("the HBase server ended") => Self::Refused,
             (_, FailureKind::ProtocolFailed) => Self::WrongProtocol,
             // Another protocol's first bytes make an absurd HBase length.
             _ if failure.error.errno() == errno::EMSGSIZE => Self::WrongProtocol,
@@ -59,25 +61,25 @@ pub struct Diagnosis {
     pub stage: FailureStage,
     pub cause: Cause,
     pub detail: String,
+    /// What the peer said that it is, if that was the trouble.
+    pub peer_type: Option<SocketType>,
 }
 
 impl Diagnosis {
     pub fn of(endpoint: &str, failure: &Failure) -> Self {
         let (cause, detail) = (Cause::of(failure), in_flags(failure.error.text()));
-        Self { endpoint: endpoint.into(), stage: failure.stage, cause, detail }
-    }
-
-    /// What the peer said that it is, if that was the trouble.
-    pub fn peer_type(&self) -> Option<SocketType> {
-        let (_, name) = self.detail.rsplit_once(" cannot talk to ")?;
-        SocketType::ALL.into_iter().find(|kind| kind.name() == name)
+        let peer_type = match failure.error.clue() {
+            Some(Clue::SocketType { peer: Some(number) }) => SocketType::from_number(number).ok(),
+            _ => None,
+        };
+        Self { endpoint: endpoint.into(), stage: failure.stage, cause, detail, peer_type }
     }
 }
 
 impl From<Diagnosis> for Error {
     fn from(diagnosis: Diagnosis) -> Self {
         let Diagnosis { endpoint, cause, detail, .. } = &diagnosis;
-        let command = match diagnosis.peer_type() {
+        let command = match diagnosis.peer_type {
             Some(SocketType::Pub | SocketType::XPub) => "sub",
             Some(SocketType::Sub | SocketType::XSub) => "pub --connect",
             Some(SocketType::Router) => "request",

@@ -40,7 +40,7 @@ pub fn probe(command: &Probe, session: &Session) -> Result<()> {
             let prober = Prober { patience: patience.min(GUESS_PATIENCE), ..prober };
             let speaks = prober.other_scheme(&endpoint, &diagnosis);
             diagnosis.cause = if speaks.is_some() { Cause::WrongProtocol } else { diagnosis.cause };
-            let peer_type = diagnosis.peer_type().map(|kind| ("type", kind.to_string()));
+            let peer_type = diagnosis.peer_type.map(|kind| ("type", kind.to_string()));
             let facts = speaks.map(|scheme| ("speaks", format!("{scheme}://"))).or(peer_type);
             (Vec::from_iter(facts), Some(diagnosis))
         }
@@ -101,7 +101,7 @@ impl Prober<'_> {
             return self.connect(endpoint, Dealer);
         }
         let finding = self.connect(endpoint, Pub)?;
-        match finding.as_ref().err().and_then(Diagnosis::peer_type) {
+        match finding.as_ref().err().and_then(|diagnosis| diagnosis.peer_type) {
             Some(Router) => self.connect(endpoint, Dealer),
             Some(Pub | XPub) => self.connect(endpoint, Sub),
             Some(kind) => Ok(Ok(vec![("protocol", "zmp".into()), ("type", kind.to_string())])),
@@ -164,6 +164,7 @@ impl Prober<'_> {
             stage: FailureStage::Handshake,
             cause: Cause::NoHandshake,
             detail: "the peer did not answer a request".into(),
+            peer_type: None,
         }))
     }
 

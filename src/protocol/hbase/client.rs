@@ -10,7 +10,7 @@ use super::frame::{BlockFormat, Frames};
 use super::messages::*;
 use super::{PREAMBLE, REGISTRY_PREAMBLE, exceptions, wrong_kind};
 use crate::error;
-use crate::error::{Error, Result};
+use crate::error::{Clue, Error, Result};
 use crate::message::{Extras, Filling, Head, Kind, Message, RecordQueue};
 use crate::options::{Options, SocketType};
 use crate::protocol::framing::record_limit;
@@ -63,7 +63,8 @@ impl Client {
                     format!("the HBase server ended the connection: {}", summary.escape_debug());
                 let errno =
                     if errno == error::errno::EACCES { errno } else { error::errno::EPROTO };
-                let (error, exception) = (Error::new(errno, text), Some(exception));
+                let (error, exception) =
+                    (Error::new(errno, text).with_clue(Clue::Dismissed), Some(exception));
                 return Err(Fault(Box::new(FaultDetail { error, step: Step::Other, exception })));
             }
             let extras = Extras { errno, exception: Some(exception.into()), ..Extras::default() };

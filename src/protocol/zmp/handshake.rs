@@ -53,8 +53,7 @@ pub fn read_hello(body: &[u8], ours: SocketType, role: Role) -> Result<Greeting,
     }
     let theirs = type_numbered(number);
     let Some(peer_type) = theirs.filter(|&theirs| ours.can_talk_to(theirs)) else {
-        let theirs = theirs.map_or(format!("type {number}"), |known| known.to_string());
-        return Err(Violation::new(code::SOCKET_TYPE, format!("{ours} cannot talk to {theirs}")));
+        return Err(Violation::mismatch(ours, theirs, number));
     };
     let lane_count =
         if (ours, peer_type) == (SocketType::Router, SocketType::Router) { 2 } else { 1 };

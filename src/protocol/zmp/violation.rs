@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::frame::{command, put_control};
-use crate::error::{Error, errno};
+use crate::error::{Clue, Error, errno};
+use crate::options::SocketType;
 use crate::protocol::Outbox;
 
 /// The codes of an ERROR frame.
@@ -72,6 +73,18 @@ impl Violation {
     }
 
     #[cold]
+    pub fn mismatch(ours: SocketType, theirs: Option<SocketType>, wire_number: u8) -> Self {
+        let name = theirs.map_or(format!("type {wire_number}"), |known| known.to_string());
+        Self::new(code::SOCKET_TYPE, format!("{ours} cannot talk to {name}"))
+            .with_clue(Clue::SocketType { peer: theirs.map(|known| known as u32) })
+    }
+
+    fn with_clue(mut self, clue: Clue) -> Self {
+        self.0.error = self.0.error.with_clue(clue);
+        self
+    }
+
+    #[cold]
     pub fn silent(cause: &'static str) -> Self {
         Self::with(Farewell::Silence, cause)
     }
@@ -83,7 +96,12 @@ impl Violation {
             return Self::new(code::OTHER, "an ERROR frame is cut short");
         };
         let reason = reason.get(..len.into()).unwrap_or(reason).escape_ascii();
-        Self::with(Farewell::Echo(code), format!("the peer sent error {code:#04x}: \"{reason}\""))
+        let text = format!("the peer sent error {code:#04x}: \"{reason}\"");
+        let reported = Self::with(Farewell::Echo(code), text);
+        match code {
+            code::SOCKET_TYPE => reported.with_clue(Clue::SocketType { peer: None }),
+            _ => reported,
+        }
     }
 }
 

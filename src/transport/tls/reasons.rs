@@ -3,12 +3,12 @@
 use rustls::{AlertDescription as Alert, CertificateError as Defect, InvalidMessage};
 
 use crate::error;
-use crate::error::Error;
+use crate::error::{Clue, Error};
 use crate::options::Opt;
 
 pub fn explain(failure: &rustls::Error, handshaking: bool) -> Error {
     use rustls::Error::*;
-    match failure {
+    let error = match failure {
         InvalidCertificate(_) => error!(EACCES, "the peer's certificate {}", defect(failure)),
         NoCertificatesPresented => {
             error!(EACCES, "the peer sent no certificate, and one is required")
@@ -27,6 +27,11 @@ pub fn explain(failure: &rustls::Error, handshaking: bool) -> Error {
             error!(EPROTO, "the peer shares no TLS version or algorithm with us ({why:?})")
         }
         _ => error!(EPROTO, "TLS failed: {failure}"),
+    };
+    let is_about_theirs = matches!(failure, InvalidCertificate(_) | NoCertificatesPresented);
+    match is_about_theirs || is_about_our_certificate(failure) {
+        true => error.with_clue(Clue::Certificate),
+        false => error,
     }
 }
 
