@@ -1,7 +1,7 @@
 //! Worker pools, blocking calls, failing requests and draining. All are additions.
 
 use std::ffi::{c_int, c_void};
-use std::io;
+
 use std::mem::MaybeUninit;
 
 use super::args::{in_out, may_wait, null, store};
@@ -15,11 +15,11 @@ use super::results::{
 };
 use super::send::{requester, submit, with_parts, zlink_reply_token_t};
 use super::socket::zlink_routing_id_t;
-use crate::error::errno::{EFAULT, EMSGSIZE, ENOTCONN, ETIMEDOUT};
+use crate::error::errno::{EFAULT, EMSGSIZE};
 use crate::error::{Error, Result};
 use crate::message::{Extras, Parts};
-use crate::runtime::log::printable;
-use crate::socket::{Record, Socket};
+
+use crate::socket::{Record, Socket, request_failure};
 
 /// A record that belongs to the caller. Start from all zero. Whatever fills it frees what it held,
 /// so a loop needs one zlink_record_close, at its end. An addition.
@@ -88,17 +88,6 @@ impl Returned for CallResult {
     }
 }
 
-#[cold]
-fn failed_request(extras: &Extras) -> Error {
-    let why = match (&extras.exception, extras.errno) {
-        (Some(thrown), _) => printable(&format!("{}: {}", thrown.class, thrown.text)),
-        (None, ETIMEDOUT) => "no reply came in time".into(),
-        (None, ENOTCONN) => "a connection that carried it ended".into(),
-        (None, errno) => io::Error::from_raw_os_error(errno).to_string(),
-    };
-    Error::new(extras.errno, format!("the request failed: {why}"))
-}
-
 /// Sends a request as zlink_request does, and waits for its end, which no completion reports. Many
 /// threads may call on one socket. The timeout covers the wait for a peer with room, too.
 /// `reply` gets the reply, or the parts of an error reply; `extras` is optional.
@@ -128,12 +117,13 @@ pub unsafe extern "C" fn zlink_call(
                 (Extras { errno: error.errno(), ..Extras::default() }, Parts::default(), Err(error))
             }
         };
+        // Converting them ends the life of the strings that this thread was last shown.
         if !extras.is_null() {
             store(extras, (&ended).into());
         }
         let outcome: Result<()> = match ended.errno {
             0 => Ok(()),
-            _ => sent.and_then(|()| Err(failed_request(&ended))),
+            _ => sent.and_then(|()| Err(request_failure(&ended))),
         };
         if let Some(reply) = reply.as_mut() {
             reply.replace(Record { parts, extras: ended, ..Record::default() });

@@ -1,5 +1,7 @@
 //! A request whose thread waits for its own answer, which bypasses the completion queue.
 
+use std::io;
+
 use slab::Slab;
 
 use super::Socket;
@@ -7,9 +9,10 @@ use super::call::Call;
 use super::state::Want;
 use super::submit::{Obstacle, Outgoing, Submit};
 use crate::error;
-use crate::error::Result;
+use crate::error::{Error, Result, errno};
 use crate::message::{Extras, Message, Parts};
 use crate::runtime;
+use crate::runtime::log::printable;
 use crate::sys::Time;
 
 /// With fewer callers in the library, a write each is faster than waiting for one another.
@@ -48,6 +51,19 @@ impl Callers {
     pub fn are_in_convoy(&self) -> bool {
         self.answered > 0 && self.waiting.len() >= CONVOY_MIN
     }
+}
+
+/// The sentence for a request that ended with an errno in its extras.
+#[cold]
+pub fn request_failure(extras: &Extras) -> Error {
+    let why = match (&extras.exception, extras.errno) {
+        (Some(thrown), _) => printable(&format!("{}: {}", thrown.class, thrown.text)),
+        (None, errno::ETIMEDOUT) => "no reply came in time".into(),
+        (None, errno::ENOTCONN) => "a connection that carried it ended".into(),
+        (None, errno::EBUSY) => "the peer is busy or has no worker, so it did not run".into(),
+        (None, errno) => io::Error::from_raw_os_error(errno).to_string(),
+    };
+    Error::new(extras.errno, format!("the request failed: {why}"))
 }
 
 impl Socket {

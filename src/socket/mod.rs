@@ -34,6 +34,7 @@ mod timeouts;
 mod watching;
 
 pub use broker::Broker;
+pub use calling::request_failure;
 pub use flow::FlowCounters;
 pub use home::Home;
 pub use monitor::{Monitor, Status};

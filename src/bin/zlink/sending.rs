@@ -1,7 +1,7 @@
 //! `request`, `send` and `pub`.
 
 use std::collections::BTreeSet;
-use std::io;
+
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use zlink::error::{Error, Result, errno};
 use zlink::link::DropCause;
 use zlink::message::{Extras, Message};
 use zlink::options::{Opt, SocketType};
-use zlink::socket::{Delivery, Receive, Socket, Submit};
+use zlink::socket::{Delivery, Receive, Socket, Submit, request_failure};
 use zlink::transport::Usage;
 
 use crate::cli::{self, Link};
@@ -42,19 +42,15 @@ pub fn failed_request(socket: Socket, extras: &Extras, parts: &[Message]) -> Err
     if let Some(lost) = loss(socket).filter(|_| extras.errno == errno::ENOTCONN) {
         return lost.during("the request may have run");
     }
-    let mut why = match (&extras.exception, extras.errno) {
-        (Some(exception), _) => format!("{}: {}", exception.class, exception.text),
-        (None, errno::ETIMEDOUT) => "no reply came in time".into(),
-        (None, errno::EBUSY) => "the peer is busy or has no worker, so it did not run".into(),
-        (None, errno) => io::Error::from_raw_os_error(errno).to_string(),
-    };
+    let mut why = request_failure(extras).to_string();
     if extras.status != 0 {
         why += &format!(" (Bolt status {:#04x})", extras.status);
     }
     why.extend(
         parts.iter().filter(|part| !part.is_empty()).map(|part| format!(": {}", text(part))),
     );
-    error!(EIO, "the request failed: {why}")
+    // The peer's own errno must not pass for bad usage in the exit status.
+    Error::new(errno::EIO, why)
 }
 
 pub fn send(command: &cli::Send, session: &Session) -> Result<()> {
