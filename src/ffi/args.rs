@@ -122,6 +122,24 @@ pub fn fill(buffer: &mut [MaybeUninit<u8>], bytes: &[u8]) {
     unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), front.as_mut_ptr().cast(), bytes.len()) };
 }
 
+/// Copies `bytes` if they fit, and sets `*len` to their length either way.
+pub fn give(bytes: &[u8], room: &mut [MaybeUninit<u8>], len: &mut usize, what: &str) -> Result<()> {
+    *len = bytes.len();
+    if bytes.len() > room.len() {
+        return Err(error!(ENOBUFS, "{what} needs a buffer of {len} bytes, not {}", room.len()));
+    }
+    fill(room, bytes);
+    Ok(())
+}
+
+/// As many whole characters of `text` as fit before a NUL.
+pub fn c_text<const N: usize>(text: &str) -> [c_char; N] {
+    let mut array = [0; N];
+    let end = (0..N).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    array.iter_mut().zip(text[..end].bytes()).for_each(|(to, byte)| *to = byte as c_char);
+    array
+}
+
 /// Whether `flags` let a call wait. Send and receive flags have the same one bit.
 #[inline]
 pub fn may_wait<E>(flags: MaybeUninit<E>) -> Result<bool> {

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::args::{input, may_wait, output};
+use super::args::{c_text, input, may_wait, output};
 use super::boundary::{boundary, status};
 use super::handles::{self, Object, object};
 use super::receive::zlink_recv_flags_t;
@@ -241,8 +241,8 @@ impl From<Notice> for zlink_monitor_event_t {
             event: notice.event as u64,
             value: notice.value,
             routing_id: zlink_routing_id_t::new(&notice.routing_id),
-            local_addr: address(&notice.local),
-            remote_addr: address(&notice.remote),
+            local_addr: c_text(&notice.local),
+            remote_addr: c_text(&notice.remote),
             connection_id: notice.connection_id,
             transport_lane: notice.lane.into(),
             flags: notice.flags,
@@ -318,13 +318,6 @@ impl From<Status> for zlink_monitor_status_t {
             flow_pause_duration_ms: flow.last_pause.as_millis() as u64,
         }
     }
-}
-
-/// As much of `endpoint` as fits before a NUL.
-fn address(endpoint: &str) -> [c_char; 256] {
-    let mut text = [0; 256];
-    text[..255].iter_mut().zip(endpoint.bytes()).for_each(|(to, byte)| *to = byte as c_char);
-    text
 }
 
 /// Starts reporting a socket's events, and returns a handle that can also be polled. It stops the

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_void};
 use std::mem::MaybeUninit;
 
-use super::args::{fill, in_out, number, output, outputs};
+use super::args::{c_text, give, in_out, number, output, outputs};
 use super::boundary::status;
 use super::handles::{pointer, socket, word};
 use super::results::zlink_config_result_t;
@@ -77,11 +77,8 @@ pub struct zlink_counters_t {
 
 impl From<Tally> for zlink_counters_t {
     fn from(tally: Tally) -> Self {
-        let (mut dropped, mut last_failure) = ([0; 16], [0; 512]);
+        let (mut dropped, last_failure) = ([0; 16], c_text(&tally.last_failure));
         dropped[..DropCause::COUNT].copy_from_slice(&tally.dropped);
-        let text = &tally.last_failure;
-        let cut = (0..last_failure.len()).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
-        last_failure.iter_mut().zip(text[..cut].bytes()).for_each(|(to, byte)| *to = byte as _);
         macro_rules! with {
             ($($field:ident)+) => { Self { $($field: tally.$field,)+ dropped, last_failure } };
         }
@@ -120,12 +117,7 @@ pub unsafe extern "C" fn zlink_counters_json(
         let len = in_out(len, EFAULT, "len")?;
         let room = outputs(buf.cast::<u8>(), *len, EFAULT, "buf")?;
         let text = socket(s)?.counters_json()?.to_string() + "\0";
-        *len = text.len();
-        if text.len() > room.len() {
-            return Err(error!(ENOBUFS, "the JSON needs {len} bytes, not {}", room.len()));
-        }
-        fill(room, text.as_bytes());
-        Ok(())
+        give(text.as_bytes(), room, len, "the JSON")
     })
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::args::{bytes, c_str, fill, in_out, output, outputs, store};
+use super::args::{bytes, c_str, fill, give, in_out, output, outputs, store};
 use super::boundary::status;
 use super::handles::{Object, socket};
 use super::results::zlink_config_result_t;
@@ -395,12 +395,7 @@ pub unsafe extern "C" fn zlink_subscription_at(
     status(|| unsafe {
         let len = in_out(len_inout, EFAULT, "len_inout")?;
         let room = outputs(filter_out.cast(), *len, EFAULT, "filter_out")?;
-        let filter = socket(s)?.subscription_at(index)?;
-        *len = filter.len();
-        if filter.len() > room.len() {
-            return Err(error!(ENOBUFS, "the filter needs a buffer of {len} bytes"));
-        }
-        fill(room, &filter);
+        give(&socket(s)?.subscription_at(index)?, room, len, "the filter")?;
         store(is_pattern_out, 0);
         Ok(())
     })

@@ -2,13 +2,13 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::args::{c_str, fill, in_out, input, outputs};
+use super::args::{c_str, give, in_out, input, outputs};
 use super::boundary::status;
 use super::handles::socket;
 use super::results::zlink_config_result_t;
 use super::send::zlink_reply_token_t;
 use super::socket::zlink_routing_id_t;
-use crate::error;
+
 use crate::error::errno::EFAULT;
 use crate::socket::WhichPeer;
 
@@ -41,11 +41,6 @@ pub unsafe extern "C" fn zlink_peer_info(
         let room = outputs(value_out.cast(), *len, EFAULT, "value_out")?;
         let mut value = socket.peer_info(which, &name)?;
         value.push(0);
-        *len = value.len();
-        if value.len() > room.len() {
-            return Err(error!(ENOBUFS, "the value of {name:?} needs a buffer of {len} bytes"));
-        }
-        fill(room, &value);
-        Ok(())
+        give(&value, room, len, &name)
     })
 }
