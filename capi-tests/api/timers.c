@@ -46,6 +46,30 @@ TEST(start_discards_unread_fires_and_numbers_from_one) {
     expect_spent(timer);
 }
 
+static int receive_fire(call_t *call) {
+    return zlink_timer_recv(call->handle, &(uint64_t){0});
+}
+
+static call_t *blocked_for_an_hour(void *timer) {
+    CHECK_OK(zlink_timer_start(timer, 3600 * 1000 * MILLISECOND, 0));
+    return blocked_call((call_t){.body = receive_fire, .handle = timer});
+}
+
+TEST(a_waiting_receive_follows_a_restart_a_stop_and_a_destroy) {
+    void *timer = test_timer();
+    call_t *receive = blocked_for_an_hour(timer);
+    CHECK_OK(zlink_timer_start(timer, MILLISECOND, 1));
+    CHECK_OK(finish_call(receive));
+
+    receive = blocked_for_an_hour(timer);
+    CHECK_OK(zlink_timer_stop(timer));
+    CHECK_FAILS(finish_call(receive), ZLINK_RECV_NO_DATA, EAGAIN);
+
+    receive = blocked_for_an_hour(timer);
+    CHECK_OK(zlink_timer_destroy(&timer));
+    CHECK_FAILS(finish_call(receive), ZLINK_RECV_NO_DATA, EAGAIN);
+}
+
 TEST(d11_extreme_intervals_and_a_null_output_are_safe) {
     void *timer = test_timer(), *poller = test_poller();
     CHECK_FAILS(zlink_timer_start(timer, 0, 1), ZLINK_CONFIG_INVALID_ARGUMENT, EINVAL);

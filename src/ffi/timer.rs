@@ -16,7 +16,7 @@ object!(Arc<Timer>, Timer);
 /// Creates a stopped timer, which belongs to no context. NULL on failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn zlink_timer_new() -> *mut c_void {
-    boundary(|| Timer::new()?.into_handle())
+    boundary(|| Timer::new().into_handle())
 }
 
 /// Frees a timer and sets `*timer_p` to NULL. BUSY while it is in a poller.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use crate::error;
 use crate::error::Result;
@@ -11,7 +11,11 @@ use crate::runtime::{ReadyList, Watch, ready};
 use crate::socket::Socket;
 use crate::sys::Time;
 
-pub struct Timer(Mutex<Schedule>);
+pub struct Timer {
+    schedule: Mutex<Schedule>,
+    /// It has been started or stopped.
+    changed: Condvar,
+}
 
 struct Schedule {
     interval: Duration,
@@ -38,10 +42,10 @@ impl Schedule {
 }
 
 impl Timer {
-    pub fn new() -> Result<Arc<Self>> {
+    pub fn new() -> Arc<Self> {
         let (interval, next) = (Duration::MAX, Time::NEVER);
         let schedule = Schedule { interval, next, last: 0, fired: 0, read: 0, poller: None };
-        Ok(Arc::new(Self(Mutex::new(schedule))))
+        Arc::new(Self { schedule: Mutex::new(schedule), changed: Condvar::new() })
     }
 
     /// Fires `repeat` times, or without end if that is 0. Unread fires are forgotten.
@@ -49,48 +53,51 @@ impl Timer {
         if interval.is_zero() {
             return Err(error!(EINVAL, "a timer's interval cannot be 0"));
         }
-        let mut schedule = self.0.lock();
+        let mut schedule = self.schedule.lock();
         // Short of NEVER, which would mean that it is stopped.
         let next = (Time::now() + interval).min(Time(u64::MAX - 1));
         (schedule.interval, schedule.next) = (interval, next);
         (schedule.last, schedule.fired, schedule.read) =
             (if repeat == 0 { u64::MAX } else { repeat }, 0, 0);
         schedule.poller.iter().for_each(|(list, key)| list.push(*key));
+        self.changed.notify_all();
         Ok(())
     }
 
     pub fn stop(&self) {
-        let mut schedule = self.0.lock();
+        let mut schedule = self.schedule.lock();
         schedule.catch_up(Time::now());
         schedule.next = Time::NEVER;
+        self.changed.notify_all();
     }
 
     /// The number of the oldest unread fire. It waits for one while the timer runs.
     pub fn recv(&self) -> Result<u64> {
+        Socket::flush_thread();
+        let mut schedule = self.schedule.lock();
         loop {
-            let (mut schedule, now) = (self.0.lock(), Time::now());
+            let now = Time::now();
             schedule.catch_up(now);
             if schedule.read < schedule.fired {
                 schedule.read += 1;
                 return Ok(schedule.read);
             }
-            let pause = schedule.next.timeout(now);
-            drop(schedule);
-            let pause = pause.ok_or_else(|| error!(EAGAIN, "the timer is stopped"))?;
-            Socket::flush_thread();
-            std::thread::sleep(pause);
+            let pause =
+                schedule.next.timeout(now).ok_or_else(|| error!(EAGAIN, "the timer is stopped"))?;
+            self.changed.wait_for(&mut schedule, pause);
         }
     }
 
     pub fn close(&self) -> Result<()> {
-        match self.0.lock().poller {
-            Some(_) => Err(error!(EBUSY, "the timer is in a poller")),
-            None => Ok(()),
+        if self.schedule.lock().poller.is_some() {
+            return Err(error!(EBUSY, "the timer is in a poller"));
         }
+        self.stop();
+        Ok(())
     }
 
     pub(super) fn watch(&self, watch: Watch<'_>) -> Result<()> {
-        let poller = &mut self.0.lock().poller;
+        let poller = &mut self.schedule.lock().poller;
         if poller.is_some() {
             return Err(error!(EBUSY, "the timer is in another poller"));
         }
@@ -99,12 +106,12 @@ impl Timer {
     }
 
     pub(super) fn unwatch(&self) {
-        self.0.lock().poller = None;
+        self.schedule.lock().poller = None;
     }
 
     /// Its events, and when to look again if it has none.
     pub(super) fn inspect(&self, now: Time) -> (i16, Time) {
-        let mut schedule = self.0.lock();
+        let mut schedule = self.schedule.lock();
         schedule.catch_up(now);
         if schedule.read < schedule.fired { (ready::IN, Time::NEVER) } else { (0, schedule.next) }
     }
