@@ -110,3 +110,12 @@ TEST(a12_message_mode_binds_only_to_websockets) {
     void *stream = stream_socket(ZLINK_STREAM_RECV_MODE_MESSAGE);
     CHECK_FAILS(zlink_bind(stream, TCP->fresh_address()), ZLINK_BIND_NOT_SUPPORTED, ENOTSUP);
 }
+
+TEST_EACH_WEBSOCKET(a12_a_message_meets_the_limit_in_force_as_a_packet_does) {
+    const gateway_t gateway = open_gateway(transport);
+    set_int64(gateway.socket, ZLINK_OPT_MAXMSGSIZE, 4);
+    raw_write(gateway.peer, ws_frame(WS_FINAL | WS_BINARY, BYTES("four")));
+    expect_record(gateway.socket, EVENT(BINARY, BYTES("four")));
+    raw_write(gateway.peer, ws_frame(WS_FINAL | WS_BINARY, BYTES("five!")));
+    expect_disconnect_notice(gateway);
+}

@@ -75,7 +75,7 @@ impl WsStream {
 impl Messages {
     fn decode(&mut self, input: &mut &[u8], inbox: &mut RecordQueue) -> Result<()> {
         while let Some(mut run) = self.run.take().or_else(|| self.next_run(input)) {
-            if run.len > (self.limit - self.collected.len()) as u64 {
+            if run.len > self.limit.saturating_sub(self.collected.len()) as u64 {
                 let (option, limit) = (Opt::Maxmsgsize, self.limit);
                 return Err(error!(EPROTO, "a WebSocket message is over {option} ({limit})"));
             }
@@ -140,6 +140,9 @@ impl Protocol for WsStream {
 
     fn reconfigure(&mut self, options: &Options) {
         self.raw.reconfigure(options);
+        if let Some(messages) = &mut self.messages {
+            messages.limit = record_limit(options);
+        }
     }
 
     fn encode(&mut self, _head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
