@@ -352,7 +352,7 @@ public:
   template <class Value = int, class Option> Value get(Option option) const {
     constexpr auto getter = detail::accessors<Option>.second;
     if constexpr (std::is_same_v<Value, std::string>) {
-      char text[4096];
+      char text[4096 + 1];  // The longest string option, and its NUL.
       size_t size = sizeof text;
       detail::check(getter(handle(), option, text, &size));
       return {text, size > 0 && text[size - 1] == '\0' ? size - 1 : size};

@@ -100,6 +100,9 @@ TEST(options_of_every_family_and_type_come_back_as_set) {
     CHECK_EQ(router.get<uint64_t>(ZLINK_OPT_SNDHWM), uint64_t{1} << 40);
     CHECK_EQ(router.get(ZLINK_ROUTER_OPT_WEIGHT), 7);
     CHECK(router.get<std::string>(ZLINK_OPT_TLS_HOSTNAME) == "example");
+    const std::string longest(4096, '*');
+    router.set(ZLINK_OPT_WS_ORIGINS, longest);
+    CHECK(router.get<std::string>(ZLINK_OPT_WS_ORIGINS) == longest);
     CHECK_EQ(pub.get(ZLINK_PUB_OPT_NODROP), 1);
     const zlink::error too_narrow = error_of([&] { router.set(ZLINK_OPT_SNDHWM, 1); });
     CHECK_CONTAINS(too_narrow.what(), "8 bytes");
