@@ -3,34 +3,47 @@
 //! [`Socket`] is only a handle. Each of its methods enters a [`Call`], which holds the socket's
 //! one lock, and works on the [`State`] behind it.
 
-mod backpressure;
-mod broker;
+// The socket itself: its lock and state, its life, and its set-up.
 mod call;
-mod calling;
-mod conflated;
-mod counters;
-mod dealer;
-mod drain;
 mod endpoints;
-mod filters;
-mod flow;
 mod home;
-mod monitor;
-mod pair;
-mod peer_info;
-mod publisher;
-mod receive;
-mod relay;
-mod replies;
-mod requests;
-mod router;
-mod serving;
 mod settings;
 mod state;
+
+// Records out and in, whatever the pattern.
+mod backpressure;
+mod flow;
+mod receive;
+mod serving;
 mod submit;
+
+// Requests, on both sides.
+mod calling;
+mod drain;
+mod replies;
+mod requests;
+mod timeouts;
+
+// The patterns that choose one peer.
+mod dealer;
+mod pair;
+mod router;
+
+// Publishing and subscribing.
+mod conflated;
+mod filters;
+mod publisher;
 mod subscriber;
 mod subscriptions;
-mod timeouts;
+
+// What a proxy needs.
+mod broker;
+mod relay;
+
+// Looking on from outside.
+mod counters;
+mod monitor;
+mod peer_info;
 mod watching;
 
 pub use broker::Broker;
