@@ -93,7 +93,7 @@ impl Context {
         );
         // After shutdown the option is only stored.
         if plans && !debounced {
-            _ = self.replan();
+            self.replan();
         } else if plans && let Ok(home) = self.start() {
             home.commons.plan_later(&mut self.ledger.lock());
         }
@@ -104,13 +104,12 @@ impl Context {
         self.ledger.lock().options.get(opt)
     }
 
-    pub fn replan(&self) -> Result<()> {
+    pub fn replan(&self) {
         let home = self.run.lock().home.clone();
         match home {
             Some(home) => home.replan(),
             None => self.ledger.lock().replan(),
         }
-        Ok(())
     }
 
     pub fn budget_report(&self) -> Result<BudgetReport> {

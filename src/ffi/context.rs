@@ -265,7 +265,7 @@ pub unsafe extern "C" fn zlink_ctx_get_data(
 /// Plans automatic queue limits now, without waiting for the debounce.
 #[unsafe(no_mangle)]
 pub extern "C" fn zlink_ctx_auto_hwm_recalculate(ctx: *mut c_void) -> zlink_config_result_t {
-    status(|| context(ctx)?.replan())
+    status(|| context(ctx).map(|context| context.replan()))
 }
 
 /// Fills as much of `snapshot` as its `struct_size` allows.

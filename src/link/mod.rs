@@ -196,10 +196,6 @@ impl Links {
         }
     }
 
-    pub fn commons(&self) -> &Arc<Commons> {
-        &self.commons
-    }
-
     /// A bounded share of everything that there is to do.
     pub fn turn(&mut self, events: Option<&Events>, now: Time) {
         for event in events.into_iter().flatten().filter(|event| event.token() != BELL) {
