@@ -21,7 +21,12 @@ list_skips = sed -n '/^SKIP /p' build/$(1)/Testing/Temporary/LastTest.log
 fresh_header = "$$(cargo check --locked --lib --message-format=json-render-diagnostics \
 	| sed -n 's|.*"out_dir":"\([^"]*/libzlink-[0-9a-f]*/out\)".*|\1|p')/zlink.h"
 
-.PHONY: library demo test interop interop-jvm memcheck bench bench-programs lint header tools
+# The man pages are committed, so all who make them need the same pandoc.
+PYPANDOC_VERSION := 1.15
+PANDOC := build/tools/pandoc-$(PYPANDOC_VERSION)
+generate_manual = python3 docs/generate/generate.py --pandoc $(PANDOC)/pypandoc/files/pandoc
+
+.PHONY: library demo test interop interop-jvm memcheck bench bench-programs lint header manual tools
 
 library: tools
 	$(call build,release,,all)
@@ -78,8 +83,18 @@ lint:
 	ruff format --check .
 	git ls-files -z '*.py' ':!:*test*' | xargs -0r mypy --strict
 
-header:
+# The header, and the pages that are made from it.
+header: | $(PANDOC)
 	cp $(fresh_header) include/zlink.h
+	$(generate_manual)
+
+# Those pages and zlink(1). With ARGS=--check it only fails if one is stale.
+manual: tools | $(PANDOC)
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,zlink_tool)
+	$(generate_manual) --tool build/debug/bin/zlink $(ARGS)
+
+$(PANDOC):
+	python3 -m pip install --quiet --target $@ pypandoc_binary==$(PYPANDOC_VERSION)
 
 tools:
 	@$(call fetch,cmake,cmake)

@@ -35,6 +35,7 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 add_subdirectory(cpp)
+add_subdirectory(docs)
 if(ZLINK_BUILD_TOOL)
   add_subdirectory(tool)
 endif()

@@ -29,3 +29,5 @@ install(FILES
   ${PROJECT_BINARY_DIR}/zlinkConfigVersion.cmake
   cmake/zlinkTargets.cmake
   DESTINATION ${package_dir})
+
+include(${CMAKE_CURRENT_LIST_DIR}/man.cmake)

@@ -7,6 +7,8 @@
 //            empty. To try again, keep a zlink_msg_copy. Received parts are the caller's to close.
 // Threads    Any number of threads may send on a socket and configure it. One at a time may
 //            receive its records (many with zlink_record_recv), and one its completions.
+// Waiting    A blocking send or receive gives up after a second, unless ZLINK_OPT_SNDTIMEO or
+//            ZLINK_OPT_RCVTIMEO says otherwise. Only zlink_record_recv starts with no limit.
 // Handles    A closed or mistaken handle gives INVALID_HANDLE.
 
 #ifndef ZLINK_H
@@ -27,7 +29,9 @@
 #define ZLINK_VERSION \
   ZLINK_MAKE_VERSION(ZLINK_VERSION_MAJOR, ZLINK_VERSION_MINOR, ZLINK_VERSION_PATCH)
 
+// This header has zlink_poller_new and its kin.
 #define ZLINK_HAVE_POLLER 1
+
 // This header has libzlink's additions to that API level. zlink_has() asks the loaded library.
 #define ZLINK_HAVE_EXTENSIONS 1
 
@@ -65,7 +69,9 @@ typedef void(zlink_free_fn)(void *data, void *hint);
 // The body of a thread.
 typedef void(zlink_thread_fn)(void *arg);
 
-// Context options.
+// Context options. Use zlink_ctx_set and zlink_ctx_get, or for uint64_t and bytes
+// zlink_ctx_set_data and zlink_ctx_get_data. What must be set before the first socket must also
+// be set before any AUTO_HWM option.
 typedef enum zlink_ctx_option_t {
   // Stored, with no effect: a context has one background thread.
   ZLINK_IO_THREADS = 1, // int, 0 or more, default 4
@@ -99,11 +105,12 @@ typedef enum zlink_ctx_option_t {
   ZLINK_THREAD_AFFINITY_CPU_REMOVE = 8, // int, 0 or more, write-only
 } zlink_ctx_option_t;
 
-// Common options.
+// Socket options. Use zlink_set_option and zlink_get_option.
 typedef enum zlink_option_t {
-  // Bytes that may queue toward one peer; 0 is no limit. Automatic until set.
+  // Bytes that may queue toward one peer; 0 is no limit.
+  // Until it is set, an automatic limit applies and not the default that it reads as.
   ZLINK_OPT_SNDHWM = 0x300F, // uint64_t, default 4096000
-  // Bytes that may queue from one peer; 0 is no limit. Automatic until set.
+  // Bytes that may queue from one peer; 0 is no limit. Automatic until set, as SNDHWM is.
   ZLINK_OPT_RCVHWM = 0x3010, // uint64_t, default 4096000
   // Milliseconds that a blocking receive waits; -1 is for ever.
   ZLINK_OPT_RCVTIMEO = 0x3012, // int, -1 or more, default 1000
@@ -130,8 +137,10 @@ typedef enum zlink_option_t {
   // How many tries may follow the first.
   ZLINK_OPT_SUBMIT_RETRY_ATTEMPTS = 0x3039, // int, 0 to 16, default 0
   // Stored, with no effect.
+  // Only on PAIR, DEALER, ROUTER, STREAM.
   ZLINK_OPT_PENDING_MAX_MSGS = 0x303A, // uint64_t, default 0
   // Stored, with no effect.
+  // Only on PAIR, DEALER, ROUTER, STREAM.
   ZLINK_OPT_PENDING_MAX_BYTES = 0x303B, // uint64_t, default 0
   // Milliseconds that unsent records outlive zlink_close; -1 is for ever.
   // Starts at 0 on SUB and XSUB, and when ZLINK_CTX_OPT_BLOCKY is off.
@@ -146,7 +155,7 @@ typedef enum zlink_option_t {
   ZLINK_OPT_HANDSHAKE_IVL = 0x301D, // int, 0 or more, default 30000
   // Length of the listen queue. Starts at 65536 on STREAM.
   ZLINK_OPT_BACKLOG = 0x300C, // int, 0 or more, default 100
-  // Queue records only toward peers that are connected.
+  // A PAIR queues no record while it is still dialling. Other sockets never do.
   ZLINK_OPT_IMMEDIATE = 0x3019, // bool, default 0
   // Use IPv6 addresses too.
   ZLINK_OPT_IPV6 = 0x301A, // bool, default 0
@@ -199,11 +208,12 @@ typedef enum zlink_option_t {
   ZLINK_OPT_WS_ORIGINS = 0x3801, // string, up to 4096 bytes, empty by default
   // The Bolt version of the calls that later connections make: a zlink_bolt_version_t.
   ZLINK_OPT_BOLT_VERSION = 0x3810, // int, 1 to 3, default 1
-  // Whether those calls ask for a CRC: 1 yes, 0 no, -1 in version 2.2 only.
+  // Whether our Bolt calls ask for a CRC-32: 1 yes, 0 no, -1 in version 2.2 only.
   ZLINK_OPT_BOLT_CRC = 0x3811, // int, -1 to 1, default -1
-  // The label on their content, such as a zlink_bolt_codec_t.
+  // The label on the content of our Bolt calls, such as a zlink_bolt_codec_t.
   ZLINK_OPT_BOLT_CODEC = 0x3812, // int, 0 to 255, default 1
-  // Quiet milliseconds before a dialled Bolt connection sends a heartbeat; 0 sends none.
+  // Milliseconds without reading, or without writing, before a dialled Bolt connection sends
+  // a heartbeat; 0 sends none.
   ZLINK_OPT_BOLT_HEARTBEAT_IVL = 0x3813, // int, 0 or more, default 15000
   // Milliseconds that a Bolt peer has to answer a heartbeat.
   ZLINK_OPT_BOLT_HEARTBEAT_TIMEOUT = 0x3814, // int, 1 or more, default 1000
@@ -212,20 +222,29 @@ typedef enum zlink_option_t {
   // Idle milliseconds that end an accepted Bolt connection; 0 is no limit.
   ZLINK_OPT_BOLT_IDLE_TIMEOUT = 0x3816, // int, 0 or more, default 90000
   // The HBase service that a client calls.
+  // Only on DEALER.
   ZLINK_OPT_HBASE_SERVICE = 0x3820, // string, 1 to 255 bytes, default "ClientService"
   // The user that an HBase client claims to be.
+  // Only on DEALER.
   ZLINK_OPT_HBASE_USER = 0x3821, // string, 1 to 255 bytes, default "zlink"
   // The layout of an HBase client's cell blocks: a zlink_hbase_codec_t.
+  // Only on DEALER.
   ZLINK_OPT_HBASE_CODEC = 0x3822, // int, 0 to 3, default 1
-  // How an HBase client's cell blocks travel: a zlink_hbase_compressor_t.
+  // How an HBase client's cell blocks travel: a zlink_hbase_compressor_t. It needs a codec.
+  // Only on DEALER.
   ZLINK_OPT_HBASE_COMPRESSOR = 0x3823, // int, 0 to 6, default 0
   // The priority of an HBase client's calls: 0 is normal and 200 is high.
+  // Only on DEALER.
   ZLINK_OPT_HBASE_PRIORITY = 0x3824, // int, 0 or more, default 0
-  // The HBase release that a client asks to be treated as; empty names none.
+  // The HBase release that a client asks to be treated as. With an empty one, HBase puts a
+  // Get's cells in the response and not in a block.
+  // Only on DEALER.
   ZLINK_OPT_HBASE_CLIENT_VERSION = 0x3825, // string, up to 255 bytes, default "2.6.0"
   // The services that an HBase server accepts, with commas between them.
+  // Only on ROUTER.
   ZLINK_OPT_HBASE_SERVICES = 0x3826, // string, 1 to 511 bytes, default "ClientService"
   // What an HBase server tells a client that asks for the cluster's id.
+  // Only on ROUTER.
   ZLINK_OPT_HBASE_CLUSTER_ID = 0x3827, // string, 1 to 255 bytes, default "zlink"
   // The socket's zlink_socket_type_t.
   ZLINK_OPT_TYPE = 0x3009, // int, read-only
@@ -237,7 +256,7 @@ typedef enum zlink_option_t {
   ZLINK_OPT_LAST_ENDPOINT = 0x3014, // string, read-only
 } zlink_option_t;
 
-// Router options.
+// ROUTER options. Use zlink_set_router_option and zlink_get_router_option.
 typedef enum zlink_router_option_t {
   // A send to an unknown routing id fails; when off, the record is dropped.
   ZLINK_ROUTER_OPT_MANDATORY = 0x3101, // bool, default 1
@@ -251,7 +270,7 @@ typedef enum zlink_router_option_t {
   ZLINK_ROUTER_OPT_WEIGHT = 0x3106, // int, 0 to 10000, default 100
 } zlink_router_option_t;
 
-// Dealer options.
+// DEALER options. Use zlink_set_dealer_option and zlink_get_dealer_option.
 typedef enum zlink_dealer_option_t {
   // Open each connection with one empty record, which shows a ROUTER who is there.
   ZLINK_DEALER_OPT_PROBE = 0x3201, // bool, default 0
@@ -261,7 +280,7 @@ typedef enum zlink_dealer_option_t {
   ZLINK_DEALER_OPT_WEIGHT = 0x3203, // int, 0 to 10000, default 100
 } zlink_dealer_option_t;
 
-// Pub options.
+// PUB and XPUB options. Use zlink_set_pub_option and zlink_get_pub_option.
 typedef enum zlink_pub_option_t {
   // XPUB reports every subscribe, not only a filter's first. Turns VERBOSER off.
   ZLINK_PUB_OPT_VERBOSE = 0x3301, // bool, default 0
@@ -283,7 +302,7 @@ typedef enum zlink_pub_option_t {
   ZLINK_PUB_OPT_REJECT_SUBSCRIBE = 0x3309, // bytes, write-only
 } zlink_pub_option_t;
 
-// Stream options.
+// STREAM options. Use zlink_set_stream_option and zlink_get_stream_option.
 typedef enum zlink_stream_option_t {
   // In raw mode, report each connect and disconnect as an empty record. Set before bind.
   ZLINK_STREAM_OPT_NOTIFY = 0x3501, // bool, default 0
@@ -291,12 +310,13 @@ typedef enum zlink_stream_option_t {
   ZLINK_STREAM_OPT_RECV_MODE = 0x3502, // int, 1 to 3, default 0
 } zlink_stream_option_t;
 
-// Sub options.
+// SUB and XSUB options. Use zlink_set_sub_option and zlink_get_sub_option.
 typedef enum zlink_sub_option_t {
   // The number of distinct filters.
   ZLINK_SUB_OPT_TOPICS_COUNT = 0x3400, // int, read-only
 } zlink_sub_option_t;
 
+// The `abi_version` of a zlink_auto_hwm_budget_snapshot_t.
 #define ZLINK_AUTO_HWM_BUDGET_SNAPSHOT_ABI_V1 1
 
 // Automatic limits are on.
@@ -317,13 +337,16 @@ typedef enum zlink_sub_option_t {
 // After this resume, nothing else blocks sending to the peer.
 #define ZLINK_MONITOR_EVENT_FLAG_SEND_FLOW_WRITABLE 2
 
+// The epoch of this pause or resume was not above the last one.
 #define ZLINK_MONITOR_EVENT_FLAG_FLOW_STATE_STALE_EPOCH 8
 
+// The `abi_version` of a zlink_monitor_status_t.
 #define ZLINK_MONITOR_STATUS_ABI_VERSION 4
 
 // The result of closing or destroying something.
 typedef enum zlink_close_result_t {
   ZLINK_CLOSE_OK = 0,
+  // It is in use, and stays open.
   ZLINK_CLOSE_BUSY = 401,
   ZLINK_CLOSE_SHUTDOWN = 402,
   ZLINK_CLOSE_INVALID_HANDLE = 403,
@@ -341,6 +364,7 @@ typedef enum zlink_config_result_t {
   ZLINK_CONFIG_INVALID_STATE = 705,
   ZLINK_CONFIG_NOT_FOUND = 706,
   ZLINK_CONFIG_CONFLICT = 707,
+  // The size output says what room is needed.
   ZLINK_CONFIG_BUFFER_TOO_SMALL = 708,
   // Another thread is using the object.
   ZLINK_CONFIG_BUSY = 709,
@@ -373,8 +397,10 @@ typedef enum zlink_bind_result_t {
   ZLINK_BIND_OK = 0,
   ZLINK_BIND_INVALID_ARGUMENT = 501,
   ZLINK_BIND_ADDR_IN_USE = 502,
+  // The scheme is unknown, not in this build, or not for this type of socket.
   ZLINK_BIND_NOT_SUPPORTED = 503,
   ZLINK_BIND_INVALID_HANDLE = 504,
+  // Any other errno, such as EACCES for a privileged port.
   ZLINK_BIND_INTERNAL_ERROR = 505,
 } zlink_bind_result_t;
 
@@ -385,6 +411,7 @@ typedef enum zlink_connect_result_t {
   ZLINK_CONNECT_NOT_SUPPORTED = 602,
   ZLINK_CONNECT_INVALID_HANDLE = 603,
   ZLINK_CONNECT_INTERNAL_ERROR = 604,
+  // The socket has no such endpoint or peer to remove.
   ZLINK_CONNECT_NOT_FOUND = 605,
   ZLINK_CONNECT_CONFLICT = 606,
   ZLINK_CONNECT_BUSY = 607,
@@ -400,18 +427,29 @@ typedef enum zlink_receive_flow_state_t {
 // The result of a send, request, reply or publish.
 typedef enum zlink_submit_result_t {
   ZLINK_SUBMIT_OK = 0,
+  // No peer had room, or none was connected. Nothing was sent.
   ZLINK_SUBMIT_BACKPRESSURED = 1,
+  // The peer that it is for is not connected.
   ZLINK_SUBMIT_NOT_CONNECTED = 2,
+  // The target or the reply token is unknown, or this program has removed it.
   ZLINK_SUBMIT_NOT_FOUND = 3,
+  // The context has been shut down, or the socket is closing.
   ZLINK_SUBMIT_TERMINATED = 4,
+  // Also a part that is not initialised, or a NULL pointer that is required.
   ZLINK_SUBMIT_INVALID_HANDLE = 5,
+  // Also a record that is too large (EMSGSIZE).
   ZLINK_SUBMIT_INVALID_ARGUMENT = 6,
+  // This type of socket, or the peer's protocol, has no such call.
   ZLINK_SUBMIT_NOT_SUPPORTED = 7,
+  // Another thread is replying with this token.
   ZLINK_SUBMIT_INVALID_STATE = 8,
+  // Never reported.
   ZLINK_SUBMIT_THREAD_VIOLATION = 9,
   ZLINK_SUBMIT_OUT_OF_MEMORY = 10,
+  // Never reported.
   ZLINK_SUBMIT_SEQ_EXHAUSTED = 11,
   ZLINK_SUBMIT_INTERNAL_ERROR = 12,
+  // The target of a request is not a ROUTER, or every ROUTER has weight 0.
   ZLINK_SUBMIT_NOT_ADMITTED = 13,
 } zlink_submit_result_t;
 
@@ -435,13 +473,19 @@ typedef uint32_t zlink_send_flags_t;
 // The result of a receive.
 typedef enum zlink_recv_result_t {
   ZLINK_RECV_OK = 0,
+  // Nothing was waiting, or nothing came within ZLINK_OPT_RCVTIMEO.
   ZLINK_RECV_NO_DATA = 201,
+  // Another thread is receiving.
   ZLINK_RECV_BUSY = 202,
+  // The context has been shut down, or the socket has drained.
   ZLINK_RECV_TERMINATED = 203,
   ZLINK_RECV_INVALID_HANDLE = 204,
+  // This type of socket receives with another call.
   ZLINK_RECV_NOT_SUPPORTED = 205,
   ZLINK_RECV_INTERNAL_ERROR = 206,
+  // The record stays next, and the outputs say what room it needs.
   ZLINK_RECV_BUFFER_TOO_SMALL = 207,
+  // Also an invalid argument, such as a completion that has not been closed.
   ZLINK_RECV_INVALID_STATE = 208,
 } zlink_recv_result_t;
 
@@ -487,18 +531,25 @@ typedef enum zlink_send_complete_result_t {
 // How a request ended. A peer's error reply is mapped from its errno.
 typedef enum zlink_request_result_t {
   ZLINK_REQUEST_OK = 0,
+  // No reply came in time. The request may have run.
   ZLINK_REQUEST_TIMED_OUT = 101,
+  // The target is unknown, or this program has removed its endpoint or peer.
   ZLINK_REQUEST_NOT_FOUND = 102,
   ZLINK_REQUEST_TERMINATED = 103,
+  // The reply was malformed, or did not fit the requester's protocol.
   ZLINK_REQUEST_PROTOCOL_ERROR = 104,
+  // An errno that has no result of its own.
   ZLINK_REQUEST_INTERNAL_ERROR = 105,
   ZLINK_REQUEST_REJECTED = 106,
   ZLINK_REQUEST_CONFLICT = 107,
+  // A server or a broker turned it away. It has not run.
   ZLINK_REQUEST_BUSY = 108,
+  // Its connection ended. The request may have run.
   ZLINK_REQUEST_NOT_CONNECTED = 109,
   ZLINK_REQUEST_INVALID_ARGUMENT = 110,
   ZLINK_REQUEST_INVALID_STATE = 111,
   ZLINK_REQUEST_NOT_SUPPORTED = 112,
+  // No peer had room for a zlink_call. It has not run.
   ZLINK_REQUEST_BACKPRESSURED = 113,
 } zlink_request_result_t;
 
@@ -521,9 +572,9 @@ typedef enum zlink_log_level_t {
   ZLINK_LOG_ERROR = 1,
   // Failed connections, lost records and timeouts.
   ZLINK_LOG_WARN = 2,
-  // Listening, peers that come and go, draining.
+  // Listening, peers that come and go, draining; records that nobody wanted.
   ZLINK_LOG_INFO = 3,
-  // Every repeat of a failure, weights and pauses.
+  // Every repeat of a failure; weights and pauses; conflation.
   ZLINK_LOG_DEBUG = 4,
 } zlink_log_level_t;
 
@@ -634,21 +685,25 @@ typedef enum zlink_disconnect_reason_t {
 // Why a record was dropped: an index into `dropped`. The first five were on their way out, and the
 // others had arrived. An addition.
 typedef enum zlink_drop_cause_t {
-  // Its connection ended, or its linger ran out, before it was written.
+  // Its connection ended, or its linger ran out, before it was written; or a broker's client
+  // took no replies.
   ZLINK_DROP_UNSENT = 0,
-  // No peer has its routing id, or a broker found no worker for it.
+  // No peer has its routing id and ZLINK_ROUTER_OPT_MANDATORY is off; or a broker found no
+  // worker for it, or could not pass it on.
   ZLINK_DROP_UNROUTABLE = 1,
+  // No subscription matches its topic.
   ZLINK_DROP_NO_SUBSCRIBER = 2,
+  // The subscriber's queue is full.
   ZLINK_DROP_SUBSCRIBER_FULL = 3,
   // A publisher that conflates had a newer record of its topic.
   ZLINK_DROP_CONFLATED = 4,
-  // No filter matches it, or it means nothing to this socket.
+  // No filter matches it, it means nothing to this socket, or the socket closed with it unread.
   ZLINK_DROP_UNWANTED = 5,
   // Another connection has its sender's routing id.
   ZLINK_DROP_SUPERSEDED = 6,
   // A reply whose request had ended.
   ZLINK_DROP_LATE_REPLY = 7,
-  // A request whose sender had stopped waiting.
+  // A Bolt or HBase request that passed its deadline in the queue.
   ZLINK_DROP_EXPIRED = 8,
   // Turned away from a Bolt or HBase peer, as the socket was full or draining.
   ZLINK_DROP_BUSY = 9,
@@ -997,6 +1052,7 @@ typedef struct zlink_monitor_event_t {
   uint32_t flags;
 } zlink_monitor_event_t;
 
+// Another name for zlink_monitor_event_t.
 typedef zlink_monitor_event_t zlink_socket_monitor_event_t;
 
 // Bits of zlink_monitor_state_flag_e.
@@ -1103,20 +1159,28 @@ typedef struct zlink_record_t {
 
 // Where the records of a socket, or of one peer, have gone. An addition.
 typedef struct zlink_counters_t {
-  // Accepted for sending: `sent` + `queued` + the drops on the way out.
+  // Records accepted for sending: `sent` + `queued` + the drops on the way out. A publication
+  // counts once for each matching subscriber, or once if there is none. Subscriptions and
+  // probes count too; a call that failed does not.
   uint64_t offered;
+  // Written to the connection, which does not prove that the peer has read them.
   uint64_t sent;
+  // Not yet written. Over inproc a record is `sent` at once, and stays in `queued_bytes` until
+  // it is received.
   uint64_t queued;
   // Read from peers: `received` + `waiting` + the other drops.
   uint64_t arrived;
+  // Given to the program, or made into completions.
   uint64_t received;
+  // Not yet received.
   uint64_t waiting;
   // By zlink_drop_cause_t.
   uint64_t dropped[16];
-  // Payload put in send queues, and taken from receive queues.
+  // Payload put in send queues.
   uint64_t bytes_out;
+  // Payload taken from receive queues.
   uint64_t bytes_in;
-  // Now, as the high-water marks count them.
+  // This and the next include the 64 bytes a part that high-water marks charge.
   uint64_t queued_bytes;
   uint64_t waiting_bytes;
   // Requests that got no reply in time.
@@ -1125,8 +1189,9 @@ typedef struct zlink_counters_t {
   uint64_t peers;
   // How often a send queue has filled up.
   uint64_t blocked;
-  // These and the text are the socket's alone: zero for a peer.
+  // Attempts to connect again. This and all that follows is the socket's alone: zero for a peer.
   uint64_t redials;
+  // Connections that failed. A client that closes is no failure.
   uint64_t failures;
   // Events that a full monitor lost.
   uint64_t dropped_events;
@@ -1201,8 +1266,9 @@ const char *zlink_last_error(void);
 // The API level of the library that is loaded. ZLINK_VERSION is that of the header.
 void zlink_version(int *major, int *minor, int *patch);
 
-// Whether the library has an endpoint scheme other than "inproc", such as "tcp", or an addition,
-// such as "last_error".
+// Whether the library has an endpoint scheme other than "inproc", such as "tcp", or an addition:
+// one of "last_error", "busy_poll", "counters", "log", "broker", "record_recv", "call",
+// "reply_error", "drain", "peer_info", "stream_messages" and "ws_origins".
 bool zlink_has(const char *capability);
 
 // Creates a context, which owns sockets and one background thread. NULL on failure.
@@ -1297,6 +1363,8 @@ zlink_close_result_t zlink_close(void *s);
 zlink_bind_result_t zlink_bind(void *s, const char *addr);
 
 // Starts dialling an endpoint and returns. The socket redials whenever the connection is lost.
+// OK does not mean that a peer is there: zlink_counters and monitors report failed attempts. A
+// STREAM socket cannot connect.
 zlink_connect_result_t zlink_connect(void *s, const char *addr);
 
 // Ends a listener and the connections that it accepted. The address is free on return.
@@ -1415,7 +1483,8 @@ zlink_config_result_t zlink_subscription_at(void *s,
 
 // Queues one record of `count` parts on a PAIR or DEALER. When DONTWAIT finds no room, the result
 // is BACKPRESSURED and the optional `id_out` names a WRITABLE completion that will come, carrying
-// `user_context`. A blocking send takes no `user_context`.
+// `user_context`. A blocking send waits for a peer with room up to ZLINK_OPT_SNDTIMEO, and takes
+// no `user_context`. OK means that the record is queued, not that it has arrived.
 zlink_submit_result_t zlink_send(void *s,
                                  zlink_msg_t *parts,
                                  size_t count,
@@ -1454,13 +1523,16 @@ zlink_submit_result_t zlink_reply(void *s,
                                   size_t count);
 
 // Sends a record from a PUB or XPUB to each subscriber with a filter that `topic` starts with.
+// It is OK also if there is none, or if one is full and misses the record; zlink_counters counts
+// both. A blocking call waits up to 100 ms for a full subscriber. See ZLINK_PUB_OPT_NODROP.
 zlink_submit_result_t zlink_publish(void *s,
                                     const char *topic,
                                     zlink_msg_t *parts,
                                     size_t count,
                                     zlink_send_flags_t flags);
 
-// Receives one record on a PAIR, DEALER or raw STREAM socket. The caller owns the first
+// Receives one record on a PAIR or DEALER, or on a STREAM socket that is not in packet mode.
+// It waits up to ZLINK_OPT_RCVTIMEO, and then gives NO_DATA. The caller owns the first
 // `*count_out` of `parts_out`, which need not be initialised. With too small a `capacity` the
 // result is BUFFER_TOO_SMALL, `*count_out` is what is needed, and the record stays next.
 // `source_out` is optional: it is set to a STREAM client's id, which lasts until the socket's next
@@ -1626,7 +1698,7 @@ zlink_config_result_t zlink_timer_stop(void *timer);
 zlink_recv_result_t zlink_timer_recv(void *timer, uint64_t *fire_count_out);
 
 // Starts reporting a socket's events, and returns a handle that can also be polled. It stops the
-// socket's earlier monitor, which must still be closed. NULL on failure.
+// socket's earlier monitor, which must still be closed. `options` is required. NULL on failure.
 void *zlink_socket_monitor_open(void *socket, const zlink_socket_monitor_open_options_t *options);
 
 // Receives the oldest event, waiting up to a second unless DONTWAIT is given.

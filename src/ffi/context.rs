@@ -34,6 +34,7 @@ pub enum zlink_auto_hwm_profile_t {
     ZLINK_AUTO_HWM_PROFILE_THROUGHPUT = 3,
 }
 
+/// The `abi_version` of a zlink_auto_hwm_budget_snapshot_t.
 pub const ZLINK_AUTO_HWM_BUDGET_SNAPSHOT_ABI_V1: u32 = 1;
 
 /// Automatic limits are on.

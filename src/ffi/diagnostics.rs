@@ -63,8 +63,9 @@ const ADDITIONS: &[&str] = &[
     "ws_origins",
 ];
 
-/// Whether the library has an endpoint scheme other than "inproc", such as "tcp", or an addition,
-/// such as "last_error".
+/// Whether the library has an endpoint scheme other than "inproc", such as "tcp", or an addition:
+/// one of "last_error", "busy_poll", "counters", "log", "broker", "record_recv", "call",
+/// "reply_error", "drain", "peer_info", "stream_messages" and "ws_origins".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_has(capability: *const c_char) -> bool {
     boundary(|| {

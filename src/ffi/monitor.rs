@@ -102,6 +102,7 @@ pub const ZLINK_MONITOR_EVENT_FLAG_CONNECTION_READY_EDGE: u32 = 1;
 /// After this resume, nothing else blocks sending to the peer.
 pub const ZLINK_MONITOR_EVENT_FLAG_SEND_FLOW_WRITABLE: u32 = 2;
 
+/// The epoch of this pause or resume was not above the last one.
 pub const ZLINK_MONITOR_EVENT_FLAG_FLOW_STATE_STALE_EPOCH: u32 = 8;
 
 /// What a new monitor reports.
@@ -131,8 +132,10 @@ pub struct zlink_monitor_event_t {
     pub flags: u32,
 }
 
+/// Another name for zlink_monitor_event_t.
 pub type zlink_socket_monitor_event_t = zlink_monitor_event_t;
 
+/// The `abi_version` of a zlink_monitor_status_t.
 pub const ZLINK_MONITOR_STATUS_ABI_VERSION: u32 = 4;
 
 /// What a monitor watches.
@@ -321,7 +324,7 @@ impl From<Status> for zlink_monitor_status_t {
 }
 
 /// Starts reporting a socket's events, and returns a handle that can also be polled. It stops the
-/// socket's earlier monitor, which must still be closed. NULL on failure.
+/// socket's earlier monitor, which must still be closed. `options` is required. NULL on failure.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_socket_monitor_open(
     socket: *mut c_void,

@@ -17,21 +17,25 @@ use crate::runtime::log::{self, Level, Sink};
 /// others had arrived. An addition.
 #[repr(C)]
 pub enum zlink_drop_cause_t {
-    /// Its connection ended, or its linger ran out, before it was written.
+    /// Its connection ended, or its linger ran out, before it was written; or a broker's client
+    /// took no replies.
     ZLINK_DROP_UNSENT = 0,
-    /// No peer has its routing id, or a broker found no worker for it.
+    /// No peer has its routing id and ZLINK_ROUTER_OPT_MANDATORY is off; or a broker found no
+    /// worker for it, or could not pass it on.
     ZLINK_DROP_UNROUTABLE = 1,
+    /// No subscription matches its topic.
     ZLINK_DROP_NO_SUBSCRIBER = 2,
+    /// The subscriber's queue is full.
     ZLINK_DROP_SUBSCRIBER_FULL = 3,
     /// A publisher that conflates had a newer record of its topic.
     ZLINK_DROP_CONFLATED = 4,
-    /// No filter matches it, or it means nothing to this socket.
+    /// No filter matches it, it means nothing to this socket, or the socket closed with it unread.
     ZLINK_DROP_UNWANTED = 5,
     /// Another connection has its sender's routing id.
     ZLINK_DROP_SUPERSEDED = 6,
     /// A reply whose request had ended.
     ZLINK_DROP_LATE_REPLY = 7,
-    /// A request whose sender had stopped waiting.
+    /// A Bolt or HBase request that passed its deadline in the queue.
     ZLINK_DROP_EXPIRED = 8,
     /// Turned away from a Bolt or HBase peer, as the socket was full or draining.
     ZLINK_DROP_BUSY = 9,
@@ -44,20 +48,28 @@ const _: () = assert!(zlink_drop_cause_t::ZLINK_DROP_REPLACED as usize + 1 == Dr
 /// Where the records of a socket, or of one peer, have gone. An addition.
 #[repr(C)]
 pub struct zlink_counters_t {
-    /// Accepted for sending: `sent` + `queued` + the drops on the way out.
+    /// Records accepted for sending: `sent` + `queued` + the drops on the way out. A publication
+    /// counts once for each matching subscriber, or once if there is none. Subscriptions and
+    /// probes count too; a call that failed does not.
     pub offered: u64,
+    /// Written to the connection, which does not prove that the peer has read them.
     pub sent: u64,
+    /// Not yet written. Over inproc a record is `sent` at once, and stays in `queued_bytes` until
+    /// it is received.
     pub queued: u64,
     /// Read from peers: `received` + `waiting` + the other drops.
     pub arrived: u64,
+    /// Given to the program, or made into completions.
     pub received: u64,
+    /// Not yet received.
     pub waiting: u64,
     /// By zlink_drop_cause_t.
     pub dropped: [u64; 16],
-    /// Payload put in send queues, and taken from receive queues.
+    /// Payload put in send queues.
     pub bytes_out: u64,
+    /// Payload taken from receive queues.
     pub bytes_in: u64,
-    /// Now, as the high-water marks count them.
+    /// This and the next include the 64 bytes a part that high-water marks charge.
     pub queued_bytes: u64,
     pub waiting_bytes: u64,
     /// Requests that got no reply in time.
@@ -66,8 +78,9 @@ pub struct zlink_counters_t {
     pub peers: u64,
     /// How often a send queue has filled up.
     pub blocked: u64,
-    /// These and the text are the socket's alone: zero for a peer.
+    /// Attempts to connect again. This and all that follows is the socket's alone: zero for a peer.
     pub redials: u64,
+    /// Connections that failed. A client that closes is no failure.
     pub failures: u64,
     /// Events that a full monitor lost.
     pub dropped_events: u64,
@@ -130,9 +143,9 @@ pub enum zlink_log_level_t {
     ZLINK_LOG_ERROR = 1,
     /// Failed connections, lost records and timeouts.
     ZLINK_LOG_WARN = 2,
-    /// Listening, peers that come and go, draining.
+    /// Listening, peers that come and go, draining; records that nobody wanted.
     ZLINK_LOG_INFO = 3,
-    /// Every repeat of a failure, weights and pauses.
+    /// Every repeat of a failure; weights and pauses; conflation.
     ZLINK_LOG_DEBUG = 4,
 }
 

@@ -88,7 +88,8 @@ unsafe fn room_for_topic<'a>(topic_buf: *mut c_char, capacity: usize) -> Result<
     }
 }
 
-/// Receives one record on a PAIR, DEALER or raw STREAM socket. The caller owns the first
+/// Receives one record on a PAIR or DEALER, or on a STREAM socket that is not in packet mode.
+/// It waits up to ZLINK_OPT_RCVTIMEO, and then gives NO_DATA. The caller owns the first
 /// `*count_out` of `parts_out`, which need not be initialised. With too small a `capacity` the
 /// result is BUFFER_TOO_SMALL, `*count_out` is what is needed, and the record stays next.
 /// `source_out` is optional: it is set to a STREAM client's id, which lasts until the socket's next

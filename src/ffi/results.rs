@@ -8,18 +8,29 @@ use crate::error::{Clue, Error, errno};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum zlink_submit_result_t {
     ZLINK_SUBMIT_OK = 0,
+    /// No peer had room, or none was connected. Nothing was sent.
     ZLINK_SUBMIT_BACKPRESSURED = 1,
+    /// The peer that it is for is not connected.
     ZLINK_SUBMIT_NOT_CONNECTED = 2,
+    /// The target or the reply token is unknown, or this program has removed it.
     ZLINK_SUBMIT_NOT_FOUND = 3,
+    /// The context has been shut down, or the socket is closing.
     ZLINK_SUBMIT_TERMINATED = 4,
+    /// Also a part that is not initialised, or a NULL pointer that is required.
     ZLINK_SUBMIT_INVALID_HANDLE = 5,
+    /// Also a record that is too large (EMSGSIZE).
     ZLINK_SUBMIT_INVALID_ARGUMENT = 6,
+    /// This type of socket, or the peer's protocol, has no such call.
     ZLINK_SUBMIT_NOT_SUPPORTED = 7,
+    /// Another thread is replying with this token.
     ZLINK_SUBMIT_INVALID_STATE = 8,
+    /// Never reported.
     ZLINK_SUBMIT_THREAD_VIOLATION = 9,
     ZLINK_SUBMIT_OUT_OF_MEMORY = 10,
+    /// Never reported.
     ZLINK_SUBMIT_SEQ_EXHAUSTED = 11,
     ZLINK_SUBMIT_INTERNAL_ERROR = 12,
+    /// The target of a request is not a ROUTER, or every ROUTER has weight 0.
     ZLINK_SUBMIT_NOT_ADMITTED = 13,
 }
 
@@ -28,18 +39,25 @@ pub enum zlink_submit_result_t {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum zlink_request_result_t {
     ZLINK_REQUEST_OK = 0,
+    /// No reply came in time. The request may have run.
     ZLINK_REQUEST_TIMED_OUT = 101,
+    /// The target is unknown, or this program has removed its endpoint or peer.
     ZLINK_REQUEST_NOT_FOUND = 102,
     ZLINK_REQUEST_TERMINATED = 103,
+    /// The reply was malformed, or did not fit the requester's protocol.
     ZLINK_REQUEST_PROTOCOL_ERROR = 104,
+    /// An errno that has no result of its own.
     ZLINK_REQUEST_INTERNAL_ERROR = 105,
     ZLINK_REQUEST_REJECTED = 106,
     ZLINK_REQUEST_CONFLICT = 107,
+    /// A server or a broker turned it away. It has not run.
     ZLINK_REQUEST_BUSY = 108,
+    /// Its connection ended. The request may have run.
     ZLINK_REQUEST_NOT_CONNECTED = 109,
     ZLINK_REQUEST_INVALID_ARGUMENT = 110,
     ZLINK_REQUEST_INVALID_STATE = 111,
     ZLINK_REQUEST_NOT_SUPPORTED = 112,
+    /// No peer had room for a zlink_call. It has not run.
     ZLINK_REQUEST_BACKPRESSURED = 113,
 }
 
@@ -48,13 +66,19 @@ pub enum zlink_request_result_t {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum zlink_recv_result_t {
     ZLINK_RECV_OK = 0,
+    /// Nothing was waiting, or nothing came within ZLINK_OPT_RCVTIMEO.
     ZLINK_RECV_NO_DATA = 201,
+    /// Another thread is receiving.
     ZLINK_RECV_BUSY = 202,
+    /// The context has been shut down, or the socket has drained.
     ZLINK_RECV_TERMINATED = 203,
     ZLINK_RECV_INVALID_HANDLE = 204,
+    /// This type of socket receives with another call.
     ZLINK_RECV_NOT_SUPPORTED = 205,
     ZLINK_RECV_INTERNAL_ERROR = 206,
+    /// The record stays next, and the outputs say what room it needs.
     ZLINK_RECV_BUFFER_TOO_SMALL = 207,
+    /// Also an invalid argument, such as a completion that has not been closed.
     ZLINK_RECV_INVALID_STATE = 208,
 }
 
@@ -76,6 +100,7 @@ pub enum zlink_handler_result_t {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum zlink_close_result_t {
     ZLINK_CLOSE_OK = 0,
+    /// It is in use, and stays open.
     ZLINK_CLOSE_BUSY = 401,
     ZLINK_CLOSE_SHUTDOWN = 402,
     ZLINK_CLOSE_INVALID_HANDLE = 403,
@@ -89,8 +114,10 @@ pub enum zlink_bind_result_t {
     ZLINK_BIND_OK = 0,
     ZLINK_BIND_INVALID_ARGUMENT = 501,
     ZLINK_BIND_ADDR_IN_USE = 502,
+    /// The scheme is unknown, not in this build, or not for this type of socket.
     ZLINK_BIND_NOT_SUPPORTED = 503,
     ZLINK_BIND_INVALID_HANDLE = 504,
+    /// Any other errno, such as EACCES for a privileged port.
     ZLINK_BIND_INTERNAL_ERROR = 505,
 }
 
@@ -103,6 +130,7 @@ pub enum zlink_connect_result_t {
     ZLINK_CONNECT_NOT_SUPPORTED = 602,
     ZLINK_CONNECT_INVALID_HANDLE = 603,
     ZLINK_CONNECT_INTERNAL_ERROR = 604,
+    /// The socket has no such endpoint or peer to remove.
     ZLINK_CONNECT_NOT_FOUND = 605,
     ZLINK_CONNECT_CONFLICT = 606,
     ZLINK_CONNECT_BUSY = 607,
@@ -122,6 +150,7 @@ pub enum zlink_config_result_t {
     ZLINK_CONFIG_INVALID_STATE = 705,
     ZLINK_CONFIG_NOT_FOUND = 706,
     ZLINK_CONFIG_CONFLICT = 707,
+    /// The size output says what room is needed.
     ZLINK_CONFIG_BUFFER_TOO_SMALL = 708,
     /// Another thread is using the object.
     ZLINK_CONFIG_BUSY = 709,

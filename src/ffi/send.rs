@@ -167,7 +167,8 @@ pub unsafe fn requester<'a>(source: *const zlink_routing_id_t, token: u64) -> Re
 
 /// Queues one record of `count` parts on a PAIR or DEALER. When DONTWAIT finds no room, the result
 /// is BACKPRESSURED and the optional `id_out` names a WRITABLE completion that will come, carrying
-/// `user_context`. A blocking send takes no `user_context`.
+/// `user_context`. A blocking send waits for a peer with room up to ZLINK_OPT_SNDTIMEO, and takes
+/// no `user_context`. OK means that the record is queued, not that it has arrived.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_send(
     s: *mut c_void,
@@ -245,6 +246,8 @@ pub unsafe extern "C" fn zlink_reply(
 }
 
 /// Sends a record from a PUB or XPUB to each subscriber with a filter that `topic` starts with.
+/// It is OK also if there is none, or if one is full and misses the record; zlink_counters counts
+/// both. A blocking call waits up to 100 ms for a full subscriber. See ZLINK_PUB_OPT_NODROP.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_publish(
     s: *mut c_void,

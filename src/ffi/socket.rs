@@ -121,6 +121,8 @@ pub unsafe extern "C" fn zlink_bind(s: *mut c_void, addr: *const c_char) -> zlin
 }
 
 /// Starts dialling an endpoint and returns. The socket redials whenever the connection is lost.
+/// OK does not mean that a peer is there: zlink_counters and monitors report failed attempts. A
+/// STREAM socket cannot connect.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_connect(
     s: *mut c_void,

@@ -14,9 +14,10 @@ option_table! {
     enum Opt;
 
     stored {
-        /// Bytes that may queue toward one peer; 0 is no limit. Automatic until set.
+        /// Bytes that may queue toward one peer; 0 is no limit.
+        /// Until it is set, an automatic limit applies and not the default that it reads as.
         Sndhwm { Common SNDHWM = 0x300F } sndhwm: u64 = 4096000;
-        /// Bytes that may queue from one peer; 0 is no limit. Automatic until set.
+        /// Bytes that may queue from one peer; 0 is no limit. Automatic until set, as SNDHWM is.
         Rcvhwm { Common RCVHWM = 0x3010 } rcvhwm: u64 = 4096000;
         /// Milliseconds that a blocking receive waits; -1 is for ever.
         Rcvtimeo { Common RCVTIMEO = 0x3012 } rcvtimeo: i32 = 1000, min -1;
@@ -65,7 +66,7 @@ option_table! {
         HandshakeIvl { Common HANDSHAKE_IVL = 0x301D } handshake_ivl: i32 = 30000, min 0;
         /// Length of the listen queue. Starts at 65536 on STREAM.
         Backlog { Common BACKLOG = 0x300C } backlog: i32 = 100, min 0;
-        /// Queue records only toward peers that are connected.
+        /// A PAIR queues no record while it is still dialling. Other sockets never do.
         Immediate { Common IMMEDIATE = 0x3019 } immediate: bool = false, max 1;
         /// Use IPv6 addresses too.
         Ipv6 { Common IPV6 = 0x301A } ipv6: bool = false;
@@ -122,11 +123,12 @@ option_table! {
 
         /// The Bolt version of the calls that later connections make: a zlink_bolt_version_t.
         BoltVersion { Common BOLT_VERSION = 0x3810 } bolt_version: i32 = 1, min 1, max 3;
-        /// Whether those calls ask for a CRC: 1 yes, 0 no, -1 in version 2.2 only.
+        /// Whether our Bolt calls ask for a CRC-32: 1 yes, 0 no, -1 in version 2.2 only.
         BoltCrc { Common BOLT_CRC = 0x3811 } bolt_crc: i32 = -1, min -1, max 1;
-        /// The label on their content, such as a zlink_bolt_codec_t.
+        /// The label on the content of our Bolt calls, such as a zlink_bolt_codec_t.
         BoltCodec { Common BOLT_CODEC = 0x3812 } bolt_codec: i32 = 1, min 0, max 255;
-        /// Quiet milliseconds before a dialled Bolt connection sends a heartbeat; 0 sends none.
+        /// Milliseconds without reading, or without writing, before a dialled Bolt connection sends
+        /// a heartbeat; 0 sends none.
         BoltHeartbeatIvl { Common BOLT_HEARTBEAT_IVL = 0x3813 }
             bolt_heartbeat_ivl: i32 = 15000, min 0;
         /// Milliseconds that a Bolt peer has to answer a heartbeat.
@@ -146,13 +148,14 @@ option_table! {
             hbase_user: String = "zlink", min 1, max 255, on [Dealer];
         /// The layout of an HBase client's cell blocks: a zlink_hbase_codec_t.
         HbaseCodec { Common HBASE_CODEC = 0x3822 } hbase_codec: i32 = 1, min 0, max 3, on [Dealer];
-        /// How an HBase client's cell blocks travel: a zlink_hbase_compressor_t.
+        /// How an HBase client's cell blocks travel: a zlink_hbase_compressor_t. It needs a codec.
         HbaseCompressor { Common HBASE_COMPRESSOR = 0x3823 }
             hbase_compressor: i32 = 0, min 0, max 6, on [Dealer];
         /// The priority of an HBase client's calls: 0 is normal and 200 is high.
         HbasePriority { Common HBASE_PRIORITY = 0x3824 }
             hbase_priority: i32 = 0, min 0, on [Dealer];
-        /// The HBase release that a client asks to be treated as; empty names none.
+        /// The HBase release that a client asks to be treated as. With an empty one, HBase puts a
+        /// Get's cells in the response and not in a block.
         HbaseClientVersion { Common HBASE_CLIENT_VERSION = 0x3825 }
             hbase_client_version: String = "2.6.0", max 255, on [Dealer];
         /// The services that an HBase server accepts, with commas between them.

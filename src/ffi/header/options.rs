@@ -17,6 +17,8 @@ pub struct Row {
     min: &'static str,
     max: &'static str,
     access: &'static str,
+    /// The socket types that support it; empty is all that have its family.
+    on: &'static [&'static str],
 }
 
 /// Matches the same rows as the macro in `src/options/table_macro.rs`.
@@ -28,7 +30,7 @@ macro_rules! option_table {
             $(#[doc = $doc:literal])+
             $_stored:ident $names:tt $field:ident: $type:ty $(= $default:literal)?
             $(, min $min:literal)? $(, max $max:literal)? $(, access $access:ident)?
-            $(, on $_on:tt)?;
+            $(, on [$($on:ident)+])?;
         )* }
         handled { $(
             $(#[doc = $h_doc:literal])+
@@ -36,12 +38,14 @@ macro_rules! option_table {
         )* }
     ) => { [
         $(option_table!(@row [$($doc)+] $names $type [$field] [$($default)?] [$($min)?] [$($max)?]
-            [$($access)?]),)*
-        $(option_table!(@row [$($h_doc)+] $h_names $h_type [] [] [$($h_min)?] [] [$h_access]),)*
+            [$($access)?] [$($($on)+)?]),)*
+        $(option_table!(@row [$($h_doc)+] $h_names $h_type [] [] [$($h_min)?] [] [$h_access]
+            []),)*
     ] };
     (
         @row [$($doc:tt)+] { $($family:ident $name:ident = $number:literal),+ } $type:ty
         [$($field:tt)?] [$($default:tt)?] [$($min:tt)?] [$($max:tt)?] [$($access:tt)?]
+        [$($on:tt)*]
     ) => {
         Row {
             doc: &[$($doc),+],
@@ -52,6 +56,7 @@ macro_rules! option_table {
             min: stringify!($($min)?),
             max: stringify!($($max)?),
             access: stringify!($($access)?),
+            on: &[$(stringify!($on)),*],
         }
     };
 }
@@ -111,11 +116,32 @@ pub fn enums(rows: &[Row]) -> String {
             }
             let body = &mut bodies.iter_mut().find(|body| body.0 == family).unwrap().1;
             row.doc.iter().for_each(|line| writeln!(body, "  //{line}").unwrap());
+            if !row.on.is_empty() {
+                writeln!(body, "  // Only on {}.", row.on.join(", ").to_uppercase()).unwrap();
+            }
             writeln!(body, "  {}{name} = {number}, // {}", family.c_prefix(), row.facts()).unwrap();
         }
     }
     let declare = |(family, body): (Family, String)| {
-        format!("\n// {family:?} options.\ntypedef enum {{\n{body}}} {};\n", family.c_type())
+        format!("\n// {}\ntypedef enum {{\n{body}}} {};\n", heading(family), family.c_type())
     };
     bodies.into_iter().map(declare).collect()
+}
+
+const CONTEXT_HEADING: &str = "\
+Context options. Use zlink_ctx_set and zlink_ctx_get, or for uint64_t and bytes
+// zlink_ctx_set_data and zlink_ctx_get_data. What must be set before the first socket must also
+// be set before any AUTO_HWM option.";
+
+fn heading(family: Family) -> String {
+    let (title, infix) = match family {
+        Family::Context => return CONTEXT_HEADING.into(),
+        Family::Common => ("Socket", ""),
+        Family::Router => ("ROUTER", "router_"),
+        Family::Dealer => ("DEALER", "dealer_"),
+        Family::Pub => ("PUB and XPUB", "pub_"),
+        Family::Sub => ("SUB and XSUB", "sub_"),
+        Family::Stream => ("STREAM", "stream_"),
+    };
+    format!("{title} options. Use zlink_set_{infix}option and zlink_get_{infix}option.")
 }
