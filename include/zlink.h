@@ -35,12 +35,14 @@
 // This header has libzlink's additions to that API level. zlink_has() asks the loaded library.
 #define ZLINK_HAVE_EXTENSIONS 1
 
-// The library's own errno values.
+// The library's own errno values. zmq.h has the same four.
 #define ZLINK_HAUSNUMERO 156384712
+#ifndef EFSM
 #define EFSM (ZLINK_HAUSNUMERO + 51)
 #define ENOCOMPATPROTO (ZLINK_HAUSNUMERO + 52)
 #define ETERM (ZLINK_HAUSNUMERO + 53)
 #define EMTHREAD (ZLINK_HAUSNUMERO + 54)
+#endif
 
 // Defaults of options.
 #define ZLINK_IO_THREADS_DFLT 4

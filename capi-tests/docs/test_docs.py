@@ -54,6 +54,12 @@ class Manual(unittest.TestCase):
         compiler = [os.environ.get("CXX", "c++"), "-xc++", "-std=c++17"]
         self.assert_blocks_compile("cpp", compiler, "array iostream zlink.hpp")
 
+    def test_the_header_may_follow_zmq_h(self):
+        names = ["EFSM", "ENOCOMPATPROTO", "ETERM", "EMTHREAD"]
+        defines = [f"-D{name}=(ZMQ_HAUSNUMERO + {51 + at})" for at, name in enumerate(names)]
+        compiler = [os.environ.get("CC", "cc"), "-Werror", "-fsyntax-only", *defines]
+        subprocess.run([*compiler, ROOT / "include/zlink.h"], check=True)
+
     def test_every_relative_link_resolves(self):
         known = {path: anchors(text) for path, text in PAGES.items()}
         broken = []

@@ -80,7 +80,7 @@ def members(lines: list[str], form: str) -> list[Member]:
             value, facts = part.get("value", ""), part.get("facts", "")
             found.append(Member(part["name"], value, comment(remarks), facts))
             remarks = []
-        elif line != "{":
+        elif not line.startswith(("{", "#ifndef", "#endif")):
             raise ValueError(f"cannot read this member: {line}")
     return found
 
