@@ -455,7 +455,7 @@ typedef enum zlink_submit_result_t {
   ZLINK_SUBMIT_NOT_ADMITTED = 13,
 } zlink_submit_result_t;
 
-// Whether a send may wait, for up to ZLINK_OPT_SNDTIMEO.
+// Whether a send may wait, for up to ZLINK_OPT_SNDTIMEO. DONTWAIT is also called ZLINK_DONTWAIT.
 enum zlink_send_flags_t
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint32_t

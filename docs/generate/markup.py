@@ -18,14 +18,14 @@ def prose(text: str, anchors: Collection[str] = ()) -> str:
     """Plain text as Markdown. The API's names become code, and links if they are `anchors`."""
 
     def mark(match: re.Match[str]) -> str:
-        word = match[0]
+        word = match[0].removesuffix("()")
         if word in anchors:
             return f"[`{word}`](#{word})"
         if len(word) == 1:
             return "\\" + word
         return word if word.startswith("`") else code(word)
 
-    return re.sub(r"`[^`]*`|\b(?:zlink|ZLINK)_\w+|[*<|\\]", mark, text)
+    return re.sub(r"`[^`]*`|\b(?:zlink|ZLINK)_\w+(?:\(\))?|[*<|\\]", mark, text)
 
 
 def table(head: Row, rows: Sequence[Row]) -> str:

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::socket::{Socket, Submit};
 
-/// Whether a send may wait, for up to ZLINK_OPT_SNDTIMEO.
+/// Whether a send may wait, for up to ZLINK_OPT_SNDTIMEO. DONTWAIT is also called ZLINK_DONTWAIT.
 #[repr(u32)]
 #[derive(Clone, Copy)]
 pub enum zlink_send_flags_t {
