@@ -1708,11 +1708,11 @@ zlink_recv_result_t zlink_socket_monitor_recv(void *monitor,
                                               zlink_socket_monitor_event_t *out,
                                               zlink_recv_flags_t flags);
 
-// Fills `out` with the present state of the monitored socket.
-zlink_config_result_t zlink_monitor_status(void *monitor, zlink_monitor_status_t *out);
-
 // Closes a monitor and sets `*monitor_p` to NULL.
 zlink_close_result_t zlink_monitor_close(void **monitor_p);
+
+// Fills `out` with the present state of the monitored socket.
+zlink_config_result_t zlink_monitor_status(void *monitor, zlink_monitor_status_t *out);
 
 // Sleeps for whole seconds.
 void zlink_sleep(int seconds);

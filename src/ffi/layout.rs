@@ -1,11 +1,12 @@
 //! Fails the build if a struct leaves the layout that C expects.
 
+use super::budget::*;
 use super::completion::*;
-use super::context::*;
+use super::counters::*;
 use super::extras::*;
 use super::message::*;
 use super::monitor::*;
-use super::operations::*;
+use super::monitor_status::*;
 use super::poll::*;
 use super::service::*;
 use super::snapshot::*;

@@ -21,11 +21,15 @@ mod diagnostics;
 
 mod context;
 
+mod budget;
+
 mod message;
 
 mod socket;
 
 mod option;
+
+mod subscription;
 
 mod send;
 
@@ -43,13 +47,17 @@ mod timer;
 
 mod monitor;
 
+mod monitor_status;
+
 mod utility;
 
 mod extras;
 
 mod service;
 
-mod operations;
+mod counters;
+
+mod log;
 
 #[cfg(feature = "bolt")]
 mod bolt;

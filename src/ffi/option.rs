@@ -1,10 +1,10 @@
-//! Socket options, routing ids and subscriptions.
+//! Socket options, the routing id among them.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::args::{bytes, c_str, fill, give, in_out, output, outputs, store};
+use super::args::{bytes, c_str, fill, in_out, output, outputs};
 use super::boundary::status;
 use super::handles::{Object, socket};
 use super::results::zlink_config_result_t;
@@ -359,44 +359,4 @@ pub unsafe extern "C" fn zlink_set_tls_client(
     let trust = [(Opt::TlsCa, ca_cert), (Opt::TlsHostname, hostname)];
     // SAFETY: the pointer rule.
     unsafe { set_tls(s, trust, (Opt::TlsTrustSystem, trust_system)) }
-}
-
-/// Subscribes a SUB or XSUB to the topics that start with `filter`; "" matches all.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn zlink_set_subscription(
-    s: *mut c_void,
-    filter: *const c_char,
-) -> zlink_config_result_t {
-    // SAFETY: the pointer rule.
-    status(|| socket(s)?.subscribe(unsafe { c_str(filter, EINVAL, "filter") }?))
-}
-
-/// Undoes one zlink_set_subscription of `filter`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn zlink_unset_subscription(
-    s: *mut c_void,
-    filter: *const c_char,
-) -> zlink_config_result_t {
-    // SAFETY: the pointer rule.
-    status(|| socket(s)?.unsubscribe(unsafe { c_str(filter, EINVAL, "filter") }?))
-}
-
-/// Copies the filter at `index`, in byte order, with no NUL. `*len_inout` is the room, and becomes
-/// the filter's length. NOT_FOUND past the last one. `is_pattern_out` is optional and is set to 0.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn zlink_subscription_at(
-    s: *mut c_void,
-    index: usize,
-    filter_out: *mut c_char,
-    len_inout: *mut usize,
-    is_pattern_out: *mut c_int,
-) -> zlink_config_result_t {
-    // SAFETY: the pointer rule.
-    status(|| unsafe {
-        let len = in_out(len_inout, EFAULT, "len_inout")?;
-        let room = outputs(filter_out.cast(), *len, EFAULT, "filter_out")?;
-        give(&socket(s)?.subscription_at(index)?, room, len, "the filter")?;
-        store(is_pattern_out, 0);
-        Ok(())
-    })
 }

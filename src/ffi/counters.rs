@@ -1,17 +1,14 @@
-//! Counters and the log. All are additions.
+//! Counters. An addition.
 
-use std::ffi::{CString, c_char, c_void};
-use std::mem::MaybeUninit;
+use std::ffi::{c_char, c_void};
 
-use super::args::{c_text, give, in_out, number, output, outputs};
+use super::args::{c_text, give, in_out, output, outputs};
 use super::boundary::status;
-use super::handles::{pointer, socket, word};
+use super::handles::socket;
 use super::results::zlink_config_result_t;
 use super::socket::zlink_routing_id_t;
-use crate::error;
 use crate::error::errno::EFAULT;
 use crate::link::{DropCause, Tally};
-use crate::runtime::log::{self, Level, Sink};
 
 /// Why a record was dropped: an index into `dropped`. The first five were on their way out, and the
 /// others had arrived. An addition.
@@ -131,62 +128,5 @@ pub unsafe extern "C" fn zlink_counters_json(
         let room = outputs(buf.cast::<u8>(), *len, EFAULT, "buf")?;
         let text = socket(s)?.counters_json()?.to_string() + "\0";
         give(text.as_bytes(), room, len, "the JSON")
-    })
-}
-
-/// Each level includes those before it. An addition.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub enum zlink_log_level_t {
-    ZLINK_LOG_OFF = 0,
-    /// Faults in the library.
-    ZLINK_LOG_ERROR = 1,
-    /// Failed connections, lost records and timeouts.
-    ZLINK_LOG_WARN = 2,
-    /// Listening, peers that come and go, draining; records that nobody wanted.
-    ZLINK_LOG_INFO = 3,
-    /// Every repeat of a failure; weights and pauses; conflation.
-    ZLINK_LOG_DEBUG = 4,
-}
-
-/// Takes one line, which has no newline or other control character and lasts until it returns.
-pub type zlink_log_fn =
-    Option<unsafe extern "C" fn(level: zlink_log_level_t, line: *const c_char, user: *mut c_void)>;
-
-/// Sets the process's log level, which starts as the ZLINK_LOG variable says. An addition.
-#[unsafe(no_mangle)]
-pub extern "C" fn zlink_set_log_level(
-    level: MaybeUninit<zlink_log_level_t>,
-) -> zlink_config_result_t {
-    status(|| {
-        let number = number(level);
-        let level = Level::ALL.get(number as usize);
-        log::set_level(*level.ok_or_else(|| error!(EINVAL, "there is no log level {number}"))?);
-        Ok(())
-    })
-}
-
-/// Sends the log to `sink`, or if that is NULL to standard error. A sink gets one line at a time,
-/// on any thread, and may make calls that do not wait. Once this returns, no thread is in the sink
-/// that it replaced. An addition.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn zlink_set_log_sink(
-    sink: zlink_log_fn,
-    user: *mut c_void,
-) -> zlink_config_result_t {
-    use zlink_log_level_t::*;
-    const LEVELS: [zlink_log_level_t; 5] =
-        [ZLINK_LOG_OFF, ZLINK_LOG_ERROR, ZLINK_LOG_WARN, ZLINK_LOG_INFO, ZLINK_LOG_DEBUG];
-    let user = word(user);
-    status(|| {
-        let sink = sink.map(|sink| -> Sink {
-            Box::new(move |level, line| {
-                let line = CString::new(line).unwrap_or_default();
-                // SAFETY: the caller gave a function of this type, to be called on any thread.
-                unsafe { sink(LEVELS[level as usize], line.as_ptr(), pointer(user)) }
-            })
-        });
-        let replaced = log::set_sink(sink);
-        replaced.then_some(()).ok_or_else(|| error!(EBUSY, "a log sink cannot replace itself"))
     })
 }
