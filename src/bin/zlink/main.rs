@@ -4,6 +4,7 @@ mod bench;
 mod cli;
 mod decode;
 mod diagnosis;
+mod dialling;
 mod input;
 mod output;
 mod probe;
@@ -11,6 +12,7 @@ mod receiving;
 mod sending;
 mod session;
 mod settings;
+mod summary;
 
 use std::process::ExitCode;
 

@@ -12,8 +12,9 @@ use zlink::transport::{Endpoint, Usage, Wire};
 
 use crate::cli::Probe;
 use crate::diagnosis::{Cause, Diagnosis};
+use crate::dialling::{attempt, last_failure};
 use crate::output::{print_json, print_line, text};
-use crate::session::{Session, attempt, last_failure};
+use crate::session::Session;
 use crate::settings::{assign, time};
 
 /// The class or method that no server has.

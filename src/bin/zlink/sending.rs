@@ -15,9 +15,10 @@ use zlink::socket::{Delivery, Receive, Socket, Submit, request_failure};
 use zlink::transport::Usage;
 
 use crate::cli::{self, Link};
+use crate::dialling::loss;
 use crate::input::{EACH_INPUT, each_record};
 use crate::output::text;
-use crate::session::{GLANCE, Session, loss};
+use crate::session::{GLANCE, Session};
 use crate::settings::{assign, flag};
 
 /// How many distinct prefixes a publisher remembers, to show beside a topic that none matches.

@@ -10,17 +10,19 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use zlink::context::Context;
 use zlink::error;
-use zlink::error::{Error, Result};
-use zlink::link::{DropCause, Failure, FailureStage, Tally};
+use zlink::error::Result;
+use zlink::link::FailureStage;
 use zlink::options::SocketType;
 use zlink::runtime::log::{self, Level};
 use zlink::socket::Socket;
-use zlink::transport::{Endpoint, Usage, Wire};
+use zlink::transport::{Endpoint, Usage};
 
 use crate::cli::{Link, Reporting, Settings};
 use crate::diagnosis::{Cause, Diagnosis};
+use crate::dialling::attempt;
 use crate::output::{die_of, say};
 use crate::settings::in_flags;
+use crate::summary::summary;
 
 /// The pause between looks at a state that no call waits for.
 pub const GLANCE: Duration = Duration::from_millis(5);
@@ -184,69 +186,4 @@ fn without_handle(line: &str) -> String {
         Some(((kind, _), rest)) => format!("{kind}: {rest}"),
         None => line.into(),
     }
-}
-
-/// The last failure of the socket's one connect.
-pub fn last_failure(socket: Socket) -> Result<Option<Failure>> {
-    let mut failure = None;
-    socket.attempts(|attempts| {
-        failure = attempts.first().and_then(|attempt| attempt.last_failure.clone());
-        Ok(())
-    })?;
-    Ok(failure)
-}
-
-/// Waits until the socket's one connect has a peer, which is `None`, or has failed.
-pub fn attempt(socket: Socket, patience: Duration) -> Result<Option<Failure>> {
-    // Dialling and the handshake each time out by themselves, which says more than we could.
-    let deadline = Instant::now() + 3 * patience;
-    while socket.counters(None)?.peers == 0 {
-        if let Some(failure) = last_failure(socket)? {
-            return Ok(Some(failure));
-        }
-        if Instant::now() >= deadline {
-            return Err(error!(ETIMEDOUT, "no connection to {} in time", socket.last_endpoint()?));
-        }
-        thread::sleep(GLANCE);
-    }
-    Ok(None)
-}
-
-/// Why the socket's connection ended, if it is one that dials.
-pub fn loss(socket: Socket) -> Option<Error> {
-    let endpoint = Endpoint::parse(&socket.last_endpoint().ok()?, Usage::Connect).ok()?;
-    let mut diagnosis = Diagnosis::of(&endpoint.text, &last_failure(socket).ok()??);
-    // A Bolt or HBase server has no greeting but its first reply.
-    let was_greeted = endpoint.wire == Wire::Zmp || socket.counters(None).ok()?.arrived > 0;
-    if diagnosis.cause == Cause::ConnectionLost && !was_greeted {
-        diagnosis.cause = Cause::NoHandshake;
-    }
-    Some(diagnosis.into())
-}
-
-fn summary(tally: &Tally) -> Vec<String> {
-    let drops = |outbound: bool| -> String {
-        let counts = DropCause::ALL.map(|cause| (cause, tally.dropped[cause as usize]));
-        let counts =
-            counts.into_iter().filter(|(cause, n)| *n > 0 && cause.is_outbound() == outbound);
-        counts.map(|(cause, count)| format!(" + {count} dropped ({})", cause.name())).collect()
-    };
-    let Tally { offered, sent, queued, arrived, received, waiting, bytes_out, bytes_in, .. } =
-        tally;
-    let Tally { peers, blocked, timeouts, redials, failures, last_failure, .. } = tally;
-    let (lost_out, lost_in) = (drops(true), drops(false));
-    let mut lines = vec![
-        format!(
-            "out: {offered} offered = {sent} sent + {queued} queued{lost_out}; {bytes_out} bytes"
-        ),
-        format!(
-            "in: {arrived} arrived = {received} received + {waiting} waiting{lost_in}; {bytes_in} bytes"
-        ),
-        format!(
-            "peers {peers}, full queues {blocked}, timeouts {timeouts}, redials {redials}, \
-             ended connections {failures}"
-        ),
-    ];
-    lines.extend((*failures > 0).then(|| format!("last ended: {}", in_flags(last_failure))));
-    lines
 }

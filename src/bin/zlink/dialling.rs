@@ -1,0 +1,51 @@
+//! How a socket's one connect is faring.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use zlink::error;
+use zlink::error::{Error, Result};
+use zlink::link::Failure;
+use zlink::socket::Socket;
+use zlink::transport::{Endpoint, Usage, Wire};
+
+use crate::diagnosis::{Cause, Diagnosis};
+use crate::session::GLANCE;
+
+/// The last failure of the socket's one connect.
+pub fn last_failure(socket: Socket) -> Result<Option<Failure>> {
+    let mut failure = None;
+    socket.attempts(|attempts| {
+        failure = attempts.first().and_then(|attempt| attempt.last_failure.clone());
+        Ok(())
+    })?;
+    Ok(failure)
+}
+
+/// Waits until the socket's one connect has a peer, which is `None`, or has failed.
+pub fn attempt(socket: Socket, patience: Duration) -> Result<Option<Failure>> {
+    // Dialling and the handshake each time out by themselves, which says more than we could.
+    let deadline = Instant::now() + 3 * patience;
+    while socket.counters(None)?.peers == 0 {
+        if let Some(failure) = last_failure(socket)? {
+            return Ok(Some(failure));
+        }
+        if Instant::now() >= deadline {
+            return Err(error!(ETIMEDOUT, "no connection to {} in time", socket.last_endpoint()?));
+        }
+        thread::sleep(GLANCE);
+    }
+    Ok(None)
+}
+
+/// Why the socket's connection ended, if it is one that dials.
+pub fn loss(socket: Socket) -> Option<Error> {
+    let endpoint = Endpoint::parse(&socket.last_endpoint().ok()?, Usage::Connect).ok()?;
+    let mut diagnosis = Diagnosis::of(&endpoint.text, &last_failure(socket).ok()??);
+    // A Bolt or HBase server has no greeting but its first reply.
+    let was_greeted = endpoint.wire == Wire::Zmp || socket.counters(None).ok()?.arrived > 0;
+    if diagnosis.cause == Cause::ConnectionLost && !was_greeted {
+        diagnosis.cause = Cause::NoHandshake;
+    }
+    Some(diagnosis.into())
+}
