@@ -17,7 +17,6 @@ use crate::error;
 use crate::error::Result;
 use crate::error::errno::EFAULT;
 use crate::message::{Extras, Parts};
-use crate::socket::Outcome;
 
 /// What a completion reports.
 #[repr(C)]
@@ -93,21 +92,19 @@ pub unsafe fn receive_completion(
     let completion = socket.completion(wait)?;
     out.completion_id = completion.id;
     out.user_context = pointer(completion.user_context);
-    if !completion.peer.is_empty() {
-        out.peer_rid.set(&completion.peer);
+    if let Some(peer) = completion.peer {
+        out.peer_rid.set(&peer);
     }
-    match completion.outcome {
-        Outcome::Writable { errno } => {
-            out.kind.write(ZLINK_COMPLETION_WRITABLE);
-            out.send_result.write(result_of(errno));
-            out.send_terminal_errno = errno;
-        }
-        Outcome::Request { extras, parts } => {
-            out.kind.write(ZLINK_COMPLETION_REQUEST);
-            out.request_result.write(result_of(extras.errno));
-            (out.reply_parts, out.reply_part_count) = parts.into_raw();
-            replied(extras);
-        }
+    let errno = completion.extras.errno;
+    (out.reply_parts, out.reply_part_count) = completion.parts.into_raw();
+    if completion.is_writable {
+        out.kind.write(ZLINK_COMPLETION_WRITABLE);
+        out.send_result.write(result_of(errno));
+        out.send_terminal_errno = errno;
+    } else {
+        out.kind.write(ZLINK_COMPLETION_REQUEST);
+        out.request_result.write(result_of(errno));
+        replied(completion.extras);
     }
     Ok(())
 }

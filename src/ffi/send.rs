@@ -36,7 +36,10 @@ struct Taken<'a>(&'a mut [Message]);
 impl Drop for Taken<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.iter_mut().for_each(Message::clear);
+        match &mut *self.0 {
+            [only] => only.clear(),
+            many => many.iter_mut().for_each(Message::clear),
+        }
     }
 }
 
@@ -77,10 +80,12 @@ pub unsafe fn with_parts<A, T>(
     let mut all_valid = true;
     // SAFETY: each slot is in the caller's array, and holds a message before the slice is made.
     let taken = Taken(unsafe {
-        for slot in (0..count).map(|index| parts.add(index)) {
-            if !Message::is_valid(slot) {
-                all_valid = false;
-                slot.write(Message::empty());
+        if count > 1 || !Message::is_valid(parts) {
+            for slot in (0..count).map(|index| parts.add(index)) {
+                if !Message::is_valid(slot) {
+                    all_valid = false;
+                    slot.write(Message::empty());
+                }
             }
         }
         slice::from_raw_parts_mut(parts, count)

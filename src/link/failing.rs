@@ -128,6 +128,7 @@ impl Links {
             self.peers.remove(id);
             return;
         }
+        peer.sure_room = 0;
         peer.inbox.rollback();
         peer.replies.rollback();
         peer.notify(StreamKind::Disconnected, &self.options);

@@ -158,7 +158,7 @@ impl Links {
     /// Acts on what other threads have left, if they have left anything.
     #[inline]
     pub fn read_letters(&mut self) {
-        if self.mailbox.bell.answer() {
+        if self.bell.answer() {
             self.open_letters();
         }
     }

@@ -87,7 +87,7 @@ impl Links {
         };
         let limits = (as_limit(send), as_limit(receive.unwrap_or(peer.automatic_limit)));
         if limits != (peer.send_limit, peer.receive_limit) {
-            (peer.send_limit, peer.receive_limit) = limits;
+            ((peer.send_limit, peer.receive_limit), peer.sure_room) = (limits, 0);
             self.unblock(id);
             self.resume_reading(id);
         }

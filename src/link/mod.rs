@@ -102,6 +102,8 @@ pub struct Links {
     commons: Arc<Commons>,
     registry: Registry,
     mailbox: Arc<Mailbox>,
+    /// The mailbox's, which every send looks at.
+    bell: Arc<Bell>,
 
     peers: Slab<Peer>,
     lanes: Slab<Lane>,
@@ -149,7 +151,8 @@ impl Links {
         let options = Arc::new(options);
         Self {
             socket,
-            mailbox: Arc::new(Mailbox::new(bell, Arc::clone(&options))),
+            mailbox: Arc::new(Mailbox::new(Arc::clone(&bell), Arc::clone(&options))),
+            bell,
             options,
             stance: Stance::default(),
             commons,

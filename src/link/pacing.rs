@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use super::Links;
 use super::lane::Lane;
-use crate::protocol::BATCH_BYTES;
 use crate::runtime::tuning::{FLUSH_DELAY, FLUSH_WAKES, QUIET, SOLO_BATCHES, TICK};
 use crate::sys::Time;
 
@@ -56,19 +55,23 @@ impl Default for Pacing {
 }
 
 impl Pacing {
-    /// A record has gone into the lane's outbox. One that the kernel holds up needs no pacing.
-    #[inline]
-    pub fn note(&mut self, key: usize, lane: &mut Lane) {
-        if !lane.writable {
-            return;
+    /// Ends a record in the lane's outbox, and returns the cost of all that are in it. One that the
+    /// kernel holds up needs no pacing.
+    #[inline(always)]
+    pub fn commit(&mut self, key: usize, lane: &mut Lane, cost: usize) -> usize {
+        let (is_full, queued) = lane.outbox.commit(cost);
+        if (is_full || !lane.gathering) && lane.writable {
+            self.note(key, lane, is_full);
         }
-        if !lane.gathering {
-            (lane.gathering, self.due) = (true, true);
+        queued
+    }
+
+    #[inline(never)]
+    fn note(&mut self, key: usize, lane: &mut Lane, is_full: bool) {
+        if !mem::replace(&mut lane.gathering, true) {
             self.gathering.push(key);
         }
-        if lane.outbox.len() >= BATCH_BYTES {
-            (self.due, self.full) = (true, true);
-        }
+        (self.due, self.full) = (true, self.full || is_full);
     }
 }
 

@@ -1,13 +1,13 @@
 //! One peer as the socket sees it: a queue to send into and a queue to take from.
 
-use std::ops::Index;
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use super::pipe::PipeEnd;
 use super::{DropCause, LinkEvent, Links, Notice, NoticeKind, Origin, Traffic};
 use crate::error;
 use crate::error::Result;
-use crate::message::{Head, Kind, Message, PART_CHARGE, RecordQueue, RoutingId};
+use crate::message::{Head, Kind, Message, PART_CHARGE, Part, RecordQueue, RoutingId};
 use crate::options::{Options, RECV_MODE_MESSAGE, SocketType};
 use crate::protocol::{Control, Greeting, Outbox, StreamKind};
 use crate::sys::Time;
@@ -51,6 +51,8 @@ pub struct Peer {
     pub(super) max_record: usize,
     pub(super) automatic_limit: u64,
     pub(super) send_limit: usize,
+    /// At least this much more fits under it. A send need look no further while that is enough.
+    pub(super) sure_room: usize,
     pub(super) receive_limit: usize,
     /// It has no room, and [`LinkEvent::Room`] will say when it has.
     pub(super) blocked: bool,
@@ -93,6 +95,7 @@ impl Peer {
             max_record: usize::MAX,
             automatic_limit: 0,
             send_limit: usize::MAX,
+            sure_room: 0,
             receive_limit: usize::MAX,
             blocked: false,
             stalled: false,
@@ -163,20 +166,51 @@ impl Peer {
             kind.commit(Message::empty(), &mut self.inbox);
         } else if options.notify {
             let parts = [Message::empty()];
-            self.inbox.push(Head::of(Kind::Data, &parts), parts);
+            self.inbox.push(&Head::of(Kind::Data, &parts), &parts);
         }
     }
 
-    #[inline]
-    fn count_sent(&mut self, head: &Head) {
+    /// Notes a record that has been queued, and says whether even an empty part would not fit now.
+    #[inline(always)]
+    fn count_sent(&mut self, head: &Head, queued: Option<usize>) -> bool {
         self.traffic.sent_records += 1;
         self.traffic.sent_bytes += head.bytes as u64;
+        queued.is_some_and(|queued| {
+            self.sure_room = self.send_limit.saturating_sub(queued);
+            self.sure_room < PART_CHARGE
+        })
     }
 
-    #[inline]
-    fn count_received(&mut self, head: &Head) {
+    /// Removes the first record of the inbox, or of the replies that are `apart` from it, passing
+    /// each part to `take` with its index. Unless [`Self::flows_on`], [`Links::tidy`] must follow.
+    #[inline(always)]
+    pub fn pop(&mut self, apart: bool, take: impl FnMut(usize, Part<'_>)) -> Option<Head> {
+        let queue = if apart { &mut self.replies } else { &mut self.inbox };
+        let &Head { bytes, parts, .. } = queue.front()?;
         self.traffic.received_records += 1;
-        self.traffic.received_bytes += head.bytes as u64;
+        self.traffic.received_bytes += bytes as u64;
+        if let (Channel::Pipe(end), false) = (&mut self.channel, apart) {
+            end.credit(Head::cost_of(parts, bytes));
+        }
+        queue.pop_parts(take)
+    }
+
+    /// The next record in the inbox, if the pops so far leave nothing to be seen to.
+    #[inline(always)]
+    pub fn flows_on(&self) -> Option<&Head> {
+        self.inbox.front().filter(|_| !self.may_resume())
+    }
+
+    #[inline(always)]
+    fn may_resume(&self) -> bool {
+        self.stalled && self.inbox.cost() <= self.receive_limit / 2
+    }
+}
+
+impl IndexMut<PeerId> for Links {
+    #[inline]
+    fn index_mut(&mut self, peer: PeerId) -> &mut Peer {
+        &mut self.peers[peer]
     }
 }
 
@@ -211,18 +245,16 @@ impl Links {
     /// [`LinkEvent::Ended`] follows.
     #[inline(always)]
     pub fn has_room(&mut self, id: PeerId, cost: usize) -> bool {
-        let peer = &self.peers[id];
-        let queued = match &peer.channel {
-            Channel::Wire { application, .. } => self.lanes[*application].outbox.cost(),
-            Channel::Pipe(end) => end.queued(),
-            Channel::Gone => return false,
-        };
-        queued.saturating_add(cost) <= peer.send_limit || self.make_room(id, cost)
+        cost <= self.peers[id].sure_room || self.make_room(id, cost)
     }
 
     #[inline(never)]
     fn make_room(&mut self, id: PeerId, cost: usize) -> bool {
-        if let Channel::Wire { application, .. } = self.peers[id].channel {
+        let peer = &self.peers[id];
+        if let Channel::Wire { application, .. } = peer.channel {
+            if self.lanes[application].outbox.cost().saturating_add(cost) <= peer.send_limit {
+                return true;
+            }
             self.flush_batch(application);
         }
         let peer = &mut self.peers[id];
@@ -269,18 +301,15 @@ impl Links {
                 let lane = &mut self.lanes[key];
                 lane.put_news(self.stance);
                 lane.protocol.encode(head, parts, &mut lane.outbox)?;
-                lane.outbox.commit(head.cost());
-                self.pacing.note(key, lane);
-                lane.outbox.cost()
+                self.pacing.commit(key, lane, head.cost())
             }
-            Channel::Pipe(end) => end.push(head, parts.iter_mut().map(std::mem::take), apart),
+            Channel::Pipe(end) => end.push(head, parts, apart),
             Channel::Gone => return Err(error!(ENOTCONN, "the peer's connection has ended")),
         };
-        peer.count_sent(head);
-        if apart {
-            self.abandon(id, head.sequence);
-        } else if queued.saturating_add(PART_CHARGE) > peer.send_limit {
+        if peer.count_sent(head, (!apart).then_some(queued)) {
             self.note_full(id, head.cost());
+        } else if apart {
+            self.abandon(id, head.sequence);
         }
         Ok(())
     }
@@ -303,15 +332,12 @@ impl Links {
                     lane.protocol.encode(head, parts, encoded)?;
                 }
                 lane.outbox.put_all(encoded);
-                lane.outbox.commit(head.cost());
-                self.pacing.note(application, lane);
-                lane.outbox.cost()
+                self.pacing.commit(application, lane, head.cost())
             }
-            Channel::Pipe(end) => end.push(head, parts.iter().cloned(), false),
+            Channel::Pipe(end) => end.push(head, parts, false),
             Channel::Gone => return Ok(()),
         };
-        peer.count_sent(head);
-        if queued.saturating_add(PART_CHARGE) > peer.send_limit {
+        if peer.count_sent(head, Some(queued)) {
             self.note_full(id, head.cost());
         }
         Ok(())
@@ -357,39 +383,33 @@ impl Links {
     }
 
     /// Removes the first record of the inbox, passing each part to `take` with its index.
-    #[inline(always)]
-    pub fn pop(&mut self, id: PeerId, take: impl FnMut(usize, Message)) -> Option<Head> {
+    #[inline]
+    pub fn pop(&mut self, id: PeerId, mut take: impl FnMut(usize, Message)) -> Option<Head> {
+        let head = self.peers[id].pop(false, |index, part| take(index, part.into_message()));
+        self.tidy(id);
+        head
+    }
+
+    /// After pops: gives back the storage of emptied queues, and lets reading resume.
+    #[inline]
+    pub fn tidy(&mut self, id: PeerId) {
         let peer = &mut self.peers[id];
-        let head = peer.inbox.pop(take)?;
-        peer.count_received(&head);
-        if let Channel::Pipe(end) = &mut peer.channel {
-            end.credit(head.cost());
-            peer.inbox.shed();
-            return Some(head);
+        if let Channel::Pipe(_) = peer.channel {
+            peer.replies.shed();
+            return peer.inbox.shed();
         }
-        if peer.inbox.is_empty() {
-            peer.inbox.trim();
-        }
-        if peer.stalled && peer.inbox.cost() <= peer.receive_limit / 2 {
+        peer.inbox.trim();
+        peer.replies.trim();
+        if peer.may_resume() {
             self.resume_reading(id);
             self.resumed = true;
         }
-        Some(head)
     }
 
     /// Whether, since the last time that this was asked, a pop has let a connection be read again.
     #[inline]
     pub fn take_resumed(&mut self) -> bool {
         self.resumed && std::mem::take(&mut self.resumed)
-    }
-
-    #[inline]
-    pub fn pop_reply(&mut self, id: PeerId, take: impl FnMut(usize, Message)) -> Option<Head> {
-        let peer = &mut self.peers[id];
-        let head = peer.replies.pop(take)?;
-        peer.count_received(&head);
-        peer.replies.trim();
-        Some(head)
     }
 
     /// Forgets a peer that has ended.

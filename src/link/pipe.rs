@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::inproc::{Letter, Mailbox};
 use super::{PeerId, Stance};
-use crate::message::{Head, Message, RecordQueue};
+use crate::message::{Head, Offered, RecordQueue};
 use crate::protocol::Control;
 
 #[derive(Default)]
@@ -97,14 +97,12 @@ impl PipeEnd {
     pub fn push(
         &mut self,
         head: &Head,
-        parts: impl Iterator<Item = Message>,
+        parts: impl IntoIterator<Item = impl Offered>,
         apart: bool,
     ) -> usize {
         let mut queue = self.outbound.queue.lock();
-        if apart {
-            queue.replies.push(head.clone(), parts);
-        } else {
-            queue.records.push(head.clone(), parts);
+        if apart { &mut queue.replies } else { &mut queue.records }.push(head, parts);
+        if !apart {
             self.sent += head.cost();
             self.sent_records += 1;
         }

@@ -6,6 +6,7 @@ mod envelope;
 mod filling;
 mod foreign;
 mod parts;
+mod queue;
 mod record;
 mod routing_id;
 mod spares;
@@ -14,7 +15,8 @@ pub use envelope::Envelope;
 pub use filling::Filling;
 pub use foreign::{FreeFn, defer, free_functions_pending, run_free_functions};
 pub use parts::Parts;
-pub use record::{Exception, Extras, Head, Kind, MAX_PARTS, PART_CHARGE, RecordQueue};
+pub use queue::{Offered, Part, RecordQueue};
+pub use record::{Exception, Extras, Head, Kind, MAX_PARTS, PART_CHARGE};
 pub use routing_id::RoutingId;
 pub use spares::{Reusable, Spares};
 
@@ -191,6 +193,29 @@ impl Message {
         self.len == 0
     }
 
+    /// Appends `header` and the payload, with one check and one update of the length.
+    ///
+    /// # Panics
+    /// Unless `bytes` has the capacity.
+    #[inline(always)]
+    pub fn append_to<const N: usize>(&self, bytes: &mut Vec<u8>, header: [u8; N]) {
+        let (payload, start) = (&**self, bytes.len());
+        assert!(bytes.capacity() - start >= N + self.len);
+        // SAFETY: there is room for both, and both are written before the vector is used again.
+        unsafe {
+            let to = bytes.as_mut_ptr().add(start);
+            bytes.set_len(start + N + self.len);
+            to.cast::<[u8; N]>().write(header);
+            ptr::copy_nonoverlapping(payload.as_ptr(), to.add(N), self.len);
+        }
+    }
+
+    /// Whether the payload is the program's own buffer.
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        matches!(self.tag, BORROWED | FOREIGN)
+    }
+
     /// How many messages share this payload.
     pub fn holders(&self) -> usize {
         match self.storage() {
@@ -239,9 +264,8 @@ impl Deref for Message {
     #[inline]
     fn deref(&self) -> &[u8] {
         let data = match self.tag {
-            INLINE => (&raw const self.body).cast(),
             // A wrapped buffer of no bytes may be null, which a slice may not.
-            _ if self.len == 0 => return &[],
+            tag if tag == INLINE || self.len == 0 => (&raw const self.body).cast(),
             // SAFETY: every other tag makes `outside` the live field.
             _ => unsafe { self.body.outside.data.cast_const() },
         };
@@ -293,8 +317,12 @@ impl fmt::Debug for Message {
     }
 }
 
-/// The payload bytes of a record.
-#[inline]
+/// The payload bytes of a record, or `isize::MAX` if there are more.
+#[inline(always)]
 pub fn payload_len(parts: &[Message]) -> usize {
-    parts.iter().fold(0, |sum, part| sum.saturating_add(part.len()))
+    #[inline(never)]
+    fn of_many(parts: &[Message]) -> usize {
+        parts.iter().fold(0, |sum, part| (sum + part.len()).min(isize::MAX as usize))
+    }
+    if let [only] = parts { only.len() } else { of_many(parts) }
 }

@@ -4,8 +4,8 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::{fmt, mem, slice};
 
-use super::Message;
 use super::block::Block;
+use super::{Message, Part};
 use crate::error::Result;
 
 /// An owned array of messages in recycled storage.
@@ -19,17 +19,25 @@ pub struct Parts {
 unsafe impl Send for Parts {}
 
 impl Parts {
-    #[inline]
+    #[inline(always)]
     pub fn empty_messages(len: usize) -> Result<Self> {
         if len == 0 {
             return Ok(Self::default());
         }
         let first = Block::new(len.saturating_mul(size_of::<Message>()))?.data().cast::<Message>();
-        for index in 0..len {
-            // SAFETY: the block has room for `len` messages, and is aligned to 16.
-            unsafe { first.add(index).write(Message::empty()) };
+        // SAFETY: the block has room for `len` messages, which is not 0, and is aligned to 16.
+        unsafe {
+            first.write(Message::empty());
+            (1..len).for_each(|index| first.add(index).write(Message::empty()));
         }
         Ok(Self { first, len })
+    }
+
+    /// Fills a message that is still empty.
+    #[inline(always)]
+    pub fn put(&mut self, index: usize, part: Part<'_>) {
+        // SAFETY: `write` leaves a message in the slot, even if it panics.
+        part.write(unsafe { &mut *std::ptr::from_mut(&mut self[index]).cast() });
     }
 
     /// The array, null if empty, and its length.

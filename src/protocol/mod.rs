@@ -18,7 +18,7 @@ mod ws_stream;
 mod zmp;
 
 pub use framing::record_limit;
-pub use outbox::{BATCH_BYTES, Outbox};
+pub use outbox::Outbox;
 pub use raw::Raw;
 pub use ws_stream::{StreamKind, WsStream};
 pub use zmp::Zmp;

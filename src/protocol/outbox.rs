@@ -10,7 +10,7 @@ use crate::message::{Message, Reusable, Spares};
 
 /// A batch of about this size goes out without waiting for more: large enough to make the system
 /// call's cost small, and small enough to stay in the cache.
-pub const BATCH_BYTES: usize = 128 << 10;
+const BATCH_BYTES: usize = 128 << 10;
 /// From this size a payload is written from its own storage; below it a copy is cheaper.
 const SPLICE_MIN: usize = 8 << 10;
 
@@ -67,8 +67,8 @@ pub struct Outbox {
     sealed_len: usize,
     /// How much of the oldest batch has been written.
     written: usize,
-    cost: usize,
-    records: usize,
+    sealed_cost: usize,
+    sealed_records: usize,
 }
 
 impl Outbox {
@@ -92,6 +92,22 @@ impl Outbox {
     #[inline]
     pub fn put_part(&mut self, part: &Message) {
         if part.len() < SPLICE_MIN { self.put(part) } else { self.splice(part) }
+    }
+
+    /// Appends a header and then its payload. In the usual case it makes no call but the copy.
+    #[inline(always)]
+    pub fn put_framed<const N: usize>(&mut self, header: [u8; N], part: &Message) {
+        let bytes = &mut self.open.bytes;
+        if part.len() < SPLICE_MIN && bytes.capacity() - bytes.len() >= N + part.len() {
+            return part.append_to(bytes, header);
+        }
+        self.put_framed_slowly(header, part);
+    }
+
+    #[inline(never)]
+    fn put_framed_slowly<const N: usize>(&mut self, header: [u8; N], part: &Message) {
+        self.put(&header);
+        self.put_part(part);
     }
 
     fn splice(&mut self, part: &Message) {
@@ -132,21 +148,24 @@ impl Outbox {
         }
     }
 
-    /// Ends a record, which counts for `cost` until its batch has been written.
-    #[inline]
-    pub fn commit(&mut self, cost: usize) {
+    /// Ends a record, which counts for `cost` until its batch has been written. Returns whether
+    /// there is a full batch, and [`Self::cost`].
+    #[inline(always)]
+    pub fn commit(&mut self, cost: usize) -> (bool, usize) {
         self.open.cost += cost;
         self.open.records += 1;
-        self.cost += cost;
-        self.records += 1;
+        let queued = self.cost();
         if self.open.len() >= BATCH_BYTES {
             self.seal();
         }
+        (self.sealed_len > 0, queued)
     }
 
     #[inline(never)]
     fn seal(&mut self) {
         self.sealed_len += self.open.len();
+        self.sealed_cost += self.open.cost;
+        self.sealed_records += self.open.records;
         self.sealed.push_back(mem::take(&mut self.open));
     }
 
@@ -164,11 +183,11 @@ impl Outbox {
     /// The cost of the records that are not yet wholly written.
     #[inline]
     pub fn cost(&self) -> usize {
-        self.cost
+        self.sealed_cost + self.open.cost
     }
 
     pub fn records(&self) -> usize {
-        self.records
+        self.sealed_records + self.open.records
     }
 
     #[inline]
@@ -192,11 +211,13 @@ impl Outbox {
         while self.written >= self.sealed.front().unwrap_or(&self.open).len() {
             let sealed = self.sealed.pop_front();
             let was_last = sealed.is_none();
-            self.sealed_len -= sealed.as_ref().map_or(0, Batch::len);
+            if let Some(batch) = &sealed {
+                self.sealed_len -= batch.len();
+                self.sealed_cost -= batch.cost;
+                self.sealed_records -= batch.records;
+            }
             let mut batch = sealed.unwrap_or_else(|| mem::take(&mut self.open));
             self.written -= batch.len();
-            self.cost -= batch.cost;
-            self.records -= batch.records;
             batch.clear();
             batch.retire();
             if was_last {
@@ -210,7 +231,7 @@ impl Outbox {
     pub fn clear(&mut self) {
         self.sealed.clear();
         self.open.clear();
-        (self.sealed_len, self.written, self.cost, self.records) = (0, 0, 0, 0);
+        (self.sealed_len, self.written, self.sealed_cost, self.sealed_records) = (0, 0, 0, 0);
     }
 
     /// Takes the unwritten bytes, as a transport with unlimited room would.

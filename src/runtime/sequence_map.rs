@@ -1,58 +1,54 @@
 //! A map for keys that mostly count up and mostly leave in order, as requests do.
 
-use std::collections::VecDeque;
-
 use foldhash::HashMap;
 
-/// The window may be this much wider than twice its contents before stragglers are moved out.
-const SLACK: usize = 64;
-/// An emptied window keeps room for this many, so that an idle connection holds little.
+/// An emptied table keeps room for this many, so that an idle connection holds little.
 const KEEP: usize = 256;
 
 /// Consecutive keys cost an index and no hashing. Any others work too, through a hash map.
 pub struct SequenceMap<T> {
-    /// The key of the window's first slot, which is never vacant.
-    first: u64,
-    window: VecDeque<Option<T>>,
-    in_window: usize,
+    /// Indexed by a key's low bits. Its length is 0 or a power of two.
+    table: Box<[Option<(u64, T)>]>,
+    len: usize,
+    /// Those whose place a later key has taken.
     stragglers: HashMap<u64, T>,
 }
 
 impl<T> Default for SequenceMap<T> {
     fn default() -> Self {
-        Self { first: 0, window: VecDeque::new(), in_window: 0, stragglers: HashMap::default() }
+        Self { table: Box::default(), len: 0, stragglers: HashMap::default() }
     }
 }
 
 impl<T> SequenceMap<T> {
     #[inline]
     pub fn len(&self) -> usize {
-        self.in_window + self.stragglers.len()
+        self.len
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len == 0
     }
 
-    #[inline]
-    fn offset(&self, key: u64) -> usize {
-        key.wrapping_sub(self.first) as usize
+    #[inline(always)]
+    fn place(&self, key: u64) -> usize {
+        key as usize & self.table.len().wrapping_sub(1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: u64) -> Option<&T> {
-        match self.window.get(self.offset(key)) {
-            Some(Some(value)) => Some(value),
+        match self.table.get(self.place(key)) {
+            Some(Some((held, value))) if *held == key => Some(value),
             _ if self.stragglers.is_empty() => None,
             _ => self.stragglers.get(&key),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, key: u64) -> Option<&mut T> {
-        match self.window.get_mut(key.wrapping_sub(self.first) as usize) {
-            Some(Some(value)) => Some(value),
+        match self.table.get_mut(self.place(key)) {
+            Some(Some((held, value))) if *held == key => Some(value),
             _ => self.stragglers.get_mut(&key),
         }
     }
@@ -60,52 +56,43 @@ impl<T> SequenceMap<T> {
     /// The key must not be present.
     #[inline(always)]
     pub fn insert(&mut self, key: u64, value: T) {
-        if self.offset(key) != self.window.len() || self.window.len() > 2 * self.in_window + SLACK {
-            self.make_way(key);
+        self.len += 1;
+        match self.table.get_mut(self.place(key)) {
+            Some(vacant @ None) => *vacant = Some((key, value)),
+            _ => self.displace(key, value),
         }
-        self.window.push_back(Some(value));
-        self.in_window += 1;
     }
 
-    /// Narrows the window, or restarts it if `key` does not follow on.
+    #[cold]
     #[inline(never)]
-    fn make_way(&mut self, key: u64) {
-        let follows = self.offset(key) == self.window.len();
-        while (!follows || self.window.len() > 2 * self.in_window)
-            && let Some(value) = self.window.pop_front().flatten()
-        {
-            self.stragglers.insert(self.first, value);
-            self.advance();
+    fn displace(&mut self, key: u64, value: T) {
+        if 2 * (self.len - self.stragglers.len()) > self.table.len() {
+            let larger = (0..(2 * self.table.len()).max(1)).map(|_| None).collect();
+            for (key, value) in std::mem::replace(&mut self.table, larger).into_iter().flatten() {
+                self.table[self.place(key)] = Some((key, value));
+            }
         }
-        self.first = key.wrapping_sub(self.window.len() as u64);
-    }
-
-    /// The first slot has been popped; so are the vacant ones after it.
-    #[inline]
-    fn advance(&mut self) {
-        (self.first, self.in_window) = (self.first.wrapping_add(1), self.in_window - 1);
-        while let Some(None) = self.window.front() {
-            self.window.pop_front();
-            self.first = self.first.wrapping_add(1);
-        }
-        if self.in_window == 0 && self.window.capacity() > KEEP {
-            self.window = VecDeque::new();
-        }
+        self.stragglers.extend(self.table[self.place(key)].replace((key, value)));
     }
 
     #[inline(always)]
     pub fn remove(&mut self, key: u64) -> Option<T> {
-        let offset = self.offset(key);
-        let Some(value) = self.window.get_mut(offset).and_then(Option::take) else {
-            return self.remove_straggler(key);
+        let slot = self.table.get_mut(self.place(key))?;
+        let value = match slot.take_if(|(held, _)| *held == key) {
+            Some((_, value)) => value,
+            None => self.remove_straggler(key)?,
         };
-        if offset == 0 {
-            self.window.pop_front();
-            self.advance();
-        } else {
-            self.in_window -= 1;
+        self.len -= 1;
+        if self.len == 0 && self.table.len() > KEEP {
+            self.release();
         }
         Some(value)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn release(&mut self) {
+        self.table = Box::default();
     }
 
     #[inline(never)]
@@ -119,15 +106,12 @@ impl<T> SequenceMap<T> {
 
     /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
-        let slots = self.window.iter().enumerate();
-        let window = slots.filter_map(|(offset, slot)| {
-            Some((self.first.wrapping_add(offset as u64), slot.as_ref()?))
-        });
-        window.chain(self.stragglers.iter().map(|(&key, value)| (key, value)))
+        let placed = self.table.iter().flatten().map(|(key, value)| (key, value));
+        placed.chain(&self.stragglers).map(|(&key, value)| (key, value))
     }
 
     pub fn into_values(self) -> impl Iterator<Item = T> {
-        self.window.into_iter().flatten().chain(self.stragglers.into_values())
+        self.table.into_iter().flatten().chain(self.stragglers).map(|(_, value)| value)
     }
 }
 
@@ -153,7 +137,7 @@ mod tests {
                 assert_eq!(map.remove(key), model.remove(&key));
             }
             assert_eq!(map.len(), model.len());
-            assert!(map.window.len() <= 2 * model.len() + 2 * SLACK);
+            assert!(map.table.len() <= 2 * model.len() + 128);
         }
         assert_eq!(map.iter().map(|(key, &step)| (key, step)).collect::<BTreeMap<_, _>>(), model);
     }

@@ -125,14 +125,29 @@ impl<W: Copy + PartialEq> Station<W> {
         self.fd
     }
 
+    /// Whether [`Self::settle`] is sure to have nothing to do.
+    #[inline(always)]
+    pub fn is_settled(&self, work: &impl Work<Want = W>) -> bool {
+        !(self.is_awaited() || work.is_runnable() || self.is_behind(work))
+    }
+
+    #[inline(always)]
+    fn is_awaited(&self) -> bool {
+        self.holder_wants.is_some() || !self.waiters.is_empty() || self.watchers.is_awaited()
+    }
+
+    #[inline(always)]
+    fn is_behind(&self, work: &impl Work<Want = W>) -> bool {
+        self.unsampled || work.deadline() < self.scheduled
+    }
+
     /// Tells everyone what they need to know. It runs before the lock is released.
     #[inline(always)]
     pub fn settle(&mut self, work: &impl Work<Want = W>) {
-        if self.holder_wants.is_some() | !self.waiters.is_empty() | self.watchers.is_awaited() {
+        if self.is_awaited() {
             self.notify(work);
         }
-        let unannounced = work.is_runnable() && !self.bell.is_rung();
-        if unannounced || self.unsampled || work.deadline() < self.scheduled {
+        if work.is_runnable() && !self.bell.is_rung() || self.is_behind(work) {
             self.delegate(work);
         }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::state::State;
-use super::{Outcome, Record, Socket, Submit};
+use super::{Completion, Record, Socket, Submit};
 use crate::error;
 use crate::error::{Result, errno};
 use crate::link::DropCause;
@@ -172,8 +172,8 @@ impl Broker {
         while self.replies.len() < BATCH
             && let Some(completion) = workers.requests.pop()
         {
-            match (self.dispatched.remove(&completion.id), completion.outcome) {
-                (Some((source, token)), Outcome::Request { extras, parts }) => {
+            match (self.dispatched.remove(&completion.id), completion) {
+                (Some((source, token)), Completion { is_writable: false, extras, parts, .. }) => {
                     self.replies.push(Record { source, token, parts, extras });
                 }
                 _ => workers.links.counters.count_drops(DropCause::LateReply, 1),

@@ -145,13 +145,24 @@ impl Drop for Call {
     #[inline(always)]
     fn drop(&mut self) {
         let Some(core) = &mut self.entry.value else { return };
+        let Core { station, state, .. } = &**core;
+        let is_quiet = state.life == Life::Open && state.links.events.is_empty();
+        if !(is_quiet && station.is_settled(state)) || std::thread::panicking() {
+            core.leave();
+        }
+    }
+}
+
+impl Core {
+    #[inline(never)]
+    fn leave(&mut self) {
         if std::thread::panicking() {
-            core.state.life = Life::Failed;
+            self.state.life = Life::Failed;
         }
-        if !core.state.links.events.is_empty() {
-            core.state.process_last_events();
+        if !self.state.links.events.is_empty() {
+            self.state.process_last_events();
         }
-        core.station.settle(&core.state);
+        self.station.settle(&self.state);
     }
 }
 

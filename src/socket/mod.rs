@@ -53,7 +53,7 @@ pub use home::Home;
 pub use monitor::{Monitor, Status};
 pub use peer_info::WhichPeer;
 pub use receive::{Delivery, Receive, Slots};
-pub use requests::{Completion, Outcome};
+pub use requests::Completion;
 pub use router::Route;
 pub use serving::Record;
 pub use submit::Submit;

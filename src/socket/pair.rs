@@ -63,7 +63,7 @@ impl State {
         if bytes > limit && !self.links.options().is_set(crate::options::Opt::Maxmsgsize) {
             return Ok(Choice::Blocked(Obstacle::NoPeer));
         }
-        self.pair.early.push(record.head.clone(), record.parts.iter_mut().map(std::mem::take));
+        self.pair.early.push(&record.head, &mut *record.parts);
         Ok(Choice::Handled)
     }
 

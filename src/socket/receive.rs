@@ -8,12 +8,13 @@ use super::call::Call;
 use super::state::{State, Want};
 use crate::error;
 use crate::error::{Error, Result};
-use crate::link::{DropCause, PeerId};
-use crate::message::{Head, Kind, Message};
+use crate::link::{DropCause, Peer, PeerId};
+use crate::message::{Head, Kind, Message, Part};
 use crate::options::RECV_MODE_PACKET;
 use crate::options::SocketType::*;
 use crate::runtime::Seat;
 use crate::sys::Time;
+use crate::transport::Wire;
 
 /// The receive calls of the C API.
 pub enum Receive<'a> {
@@ -43,7 +44,9 @@ pub trait Slots {
     fn room(&self) -> usize;
 
     /// Called with each index in order, from 0.
-    fn put(&mut self, index: usize, part: Message);
+    fn put(&mut self, index: usize, part: Part<'_>);
+
+    fn put_message(&mut self, index: usize, part: Message);
 }
 
 impl Slots for [MaybeUninit<Message>] {
@@ -52,8 +55,12 @@ impl Slots for [MaybeUninit<Message>] {
         self.len()
     }
 
-    #[inline]
-    fn put(&mut self, index: usize, part: Message) {
+    #[inline(always)]
+    fn put(&mut self, index: usize, part: Part<'_>) {
+        part.write(&mut self[index]);
+    }
+
+    fn put_message(&mut self, index: usize, part: Message) {
         self[index].write(part);
     }
 }
@@ -64,7 +71,11 @@ impl Slots for Vec<Message> {
     }
 
     #[inline]
-    fn put(&mut self, _: usize, part: Message) {
+    fn put(&mut self, _: usize, part: Part<'_>) {
+        self.push(part.into_message());
+    }
+
+    fn put_message(&mut self, _: usize, part: Message) {
         self.push(part);
     }
 }
@@ -194,81 +205,90 @@ impl State {
         parts: &mut (impl Slots + ?Sized),
         out: &mut Delivery,
     ) -> Result<bool> {
-        let Some((peer, head)) = self.next_record() else { return Ok(false) };
+        let Some(peer) = self.next_peer() else { return Ok(false) };
+        let link = &mut self.links[peer];
+        let Some(head) = link.inbox().front() else { return Ok(false) };
         out.fit(head.parts as usize, parts.room())?;
-        let put = |index, part| parts.put(index, part);
-        if !matches!(self.socket_type, Router | Stream) {
-            self.links.pop(peer, put);
-        } else if let Some(head) = self.links.pop(peer, put) {
-            self.name_source(peer, head, out);
+        let kind = head.kind;
+        if matches!(self.socket_type, Router | Stream) {
+            let standing = &mut self.standings[peer];
+            out.source = Some(self.source.name(link));
+            if self.socket_type == Router {
+                self.received_generation = standing.generation;
+            }
+            out.token = self.reply_tokens.issue(peer, standing, head);
         }
-        self.pass_turn(peer);
+        link.pop(false, |index, part| parts.put(index, part));
+        let next = link.flows_on().map(|next| next.kind);
+        self.delivered(peer, kind, next);
         Ok(true)
     }
 
-    /// The peer whose turn it is, and the record that it offers.
+    /// The peer has delivered a record, and flows on with the `next`. Alone, it keeps its turn.
     #[inline(always)]
-    pub(super) fn next_record(&mut self) -> Option<(PeerId, &Head)> {
-        if self.socket_type == Router {
-            while let Some((peer, head)) = self.offered_record()
-                && head.extras.expires != Time::ZERO
-                && head.extras.expires.has_come()
-            {
-                self.discard(peer, DropCause::Expired);
-                self.pass_turn(peer);
-            }
+    pub(super) fn delivered(&mut self, peer: PeerId, kind: Kind, next: Option<Kind>) {
+        if kind == Kind::Request && self.reply_tokens.is_full() {
+            self.starve_requesters();
+        } else if next == Some(kind)
+            && self.deliverable.len() == 1
+            && !matches!(self.socket_type, Sub | XSub)
+        {
+            return;
         }
-        self.offered_record()
+        self.pass_turn(peer);
     }
 
+    /// The peer whose turn it is, once the requests whose senders have stopped waiting are gone.
     #[inline(always)]
-    fn offered_record(&self) -> Option<(PeerId, &Head)> {
+    pub(super) fn next_peer(&mut self) -> Option<PeerId> {
         let peer = *self.deliverable.front()?;
+        if self.socket_type == Router && self.links[peer].wire != Wire::Zmp {
+            return self.next_unexpired();
+        }
+        Some(peer)
+    }
+
+    #[inline(never)]
+    fn next_unexpired(&mut self) -> Option<PeerId> {
+        loop {
+            let peer = *self.deliverable.front()?;
+            let expires = self.links[peer].inbox().front()?.extras.expires;
+            if expires == Time::ZERO || !expires.has_come() {
+                return Some(peer);
+            }
+            self.discard(peer, DropCause::Expired);
+            self.pass_turn(peer);
+        }
+    }
+
+    /// That peer, and the record that it offers.
+    #[inline(always)]
+    pub(super) fn next_record(&mut self) -> Option<(PeerId, &Head)> {
+        let peer = self.next_peer()?;
         Some((peer, self.links[peer].inbox().front()?))
     }
 
-    #[inline(always)]
-    fn name_source(&mut self, peer: PeerId, head: Head, out: &mut Delivery) {
-        out.source = Some(store_source(&mut self.source, &self.links[peer].id));
-        if self.socket_type == Router {
-            self.received_generation = self.standings[peer].generation;
-        }
-        out.token = if head.kind == Kind::Request { self.issue_reply_token(peer, head) } else { 0 };
-    }
-
     /// The peer whose turn it was has delivered, and goes to the back if it has more.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn pass_turn(&mut self, peer: PeerId) {
-        let inbox = self.links[peer].inbox();
-        let goes_on = self.deliverable.len() == 1
-            && match inbox.front().map(|head| head.kind) {
-                Some(Kind::Data) if matches!(self.socket_type, Sub | XSub) => {
-                    matches!(inbox.front_part(), Some(topic) if self.wants(topic))
-                        && !self.conflates(peer)
-                }
-                Some(Kind::Data) => true,
-                Some(Kind::Request) => !self.reply_tokens.is_full(),
-                _ => false,
-            };
-        if !goes_on {
-            self.deliverable.pop_front();
-            self.standings[peer].listed = false;
-            self.sift(peer);
-        }
+        self.links.tidy(peer);
+        self.deliverable.pop_front();
+        self.standings[peer].listed = false;
+        self.sift(peer);
     }
 
     /// Handles whatever is at the head of the peer's queues and is not the program's to receive.
     /// Then the peer waits its turn, or, if it has ended and nothing is left, is released.
     pub(super) fn sift(&mut self, peer: PeerId) {
-        while !self.links[peer].replies().is_empty() {
-            self.complete_request(peer, true);
+        if !self.links[peer].replies().is_empty() {
+            self.complete_requests(peer, true);
         }
         if self.standings[peer].listed {
             return;
         }
         while let Some(head) = self.links[peer].inbox().front() {
             let consumed = match (head.kind, self.socket_type) {
-                (Kind::Reply, _) => self.complete_request(peer, false),
+                (Kind::Reply, _) => self.complete_requests(peer, false),
                 _ if !self.standings[peer].heard => self.turn_away(peer),
                 (_, Pub | XPub) if self.subscriptions.is_backed_up() => return,
                 (_, Pub | XPub) => self.apply_subscription(peer),
@@ -318,9 +338,27 @@ impl State {
     }
 }
 
-#[inline]
-pub(super) fn store_source(source: &mut [u8; 256], id: &[u8]) -> NonNull<[u8; 256]> {
-    source[0] = id.len() as u8;
-    source[1..=id.len()].copy_from_slice(id);
-    NonNull::from(source)
+/// The source of the last record, as a `zlink_routing_id_t` that the program may point at.
+pub struct Source {
+    /// Boxed so that such a pointer, passed back in, is not into the borrowed state.
+    bytes: Box<[u8; 256]>,
+    connection_id: u64,
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self { bytes: Box::new([0; 256]), connection_id: 0 }
+    }
+}
+
+impl Source {
+    #[inline(always)]
+    pub(super) fn name(&mut self, peer: &Peer) -> NonNull<[u8; 256]> {
+        if self.connection_id != peer.connection_id {
+            self.connection_id = peer.connection_id;
+            self.bytes[0] = peer.id.len() as u8;
+            self.bytes[1..=peer.id.len()].copy_from_slice(&peer.id);
+        }
+        NonNull::from(&mut *self.bytes)
+    }
 }

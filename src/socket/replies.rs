@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::Socket;
 use super::call::Call;
-use super::state::{State, Want};
+use super::state::{Standing, State, Want};
 use super::submit::head_of;
 use crate::error;
 use crate::error::{Error, Result};
@@ -12,6 +12,7 @@ use crate::link::PeerId;
 use crate::message::{Extras, Head, Kind, Message, RoutingId};
 use crate::options::SocketType;
 use crate::runtime::SequenceMap;
+use crate::sys::Time;
 use crate::transport::Wire;
 
 const TOKENS_MAX: usize = 65_536;
@@ -28,7 +29,11 @@ pub struct ReplyTokens {
 struct Ticket {
     peer: PeerId,
     sequence: u64,
-    extras: Extras,
+    /// The extras that a request can have.
+    expires: Time,
+    priority: u32,
+    codec: u8,
+    echo: u8,
     /// A call is waiting for room with it.
     in_use: bool,
 }
@@ -42,6 +47,20 @@ impl ReplyTokens {
     pub fn is_full(&self) -> bool {
         self.live.len() >= TOKENS_MAX
     }
+
+    /// The token for a record that is being delivered: 0 unless it is a request.
+    #[inline(always)]
+    pub(super) fn issue(&mut self, peer: PeerId, standing: &mut Standing, head: &Head) -> u64 {
+        if head.kind != Kind::Request {
+            return 0;
+        }
+        let &Head { sequence, extras: Extras { expires, priority, codec, echo, .. }, .. } = head;
+        self.last += 1;
+        let ticket = Ticket { peer, sequence, expires, priority, codec, echo, in_use: false };
+        self.live.insert(self.last, ticket);
+        standing.reply_tokens += 1;
+        self.last
+    }
 }
 
 #[cold]
@@ -50,13 +69,13 @@ fn unknown(token: u64) -> Error {
 }
 
 impl Socket {
-    #[inline]
+    #[inline(always)]
     pub fn reply(self, source: &[u8], token: u64, parts: &mut [Message]) -> Result<()> {
         self.reply_with(source, token, Extras::default(), parts)
     }
 
     /// A reply with a status, an errno or an exception. The request's codec is echoed.
-    #[inline]
+    #[inline(always)]
     pub fn reply_with(
         self,
         source: &[u8],
@@ -76,7 +95,8 @@ impl Socket {
 
     /// What came with the request besides its parts.
     pub fn request_extras(self, token: u64) -> Result<Extras> {
-        Ok(self.enter()?.ticket(token)?.extras.clone())
+        let Ticket { expires, priority, codec, echo, .. } = *self.enter()?.ticket(token)?;
+        Ok(Extras { expires, priority, codec, echo, ..Extras::default() })
     }
 
     /// The protocol that the request came in, which gives its extras their meaning.
@@ -105,7 +125,7 @@ impl Call {
             if self.try_reply(peer, token, head, parts)? {
                 return Ok(());
             }
-            if !progressed || crate::sys::Time::now() >= deadline {
+            if !progressed || Time::now() >= deadline {
                 return Err(error!(EAGAIN, "the peer has paused, or is at its ZLINK_OPT_SNDHWM"));
             }
         }
@@ -113,7 +133,7 @@ impl Call {
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     fn ticket(&mut self, token: u64) -> Result<&mut Ticket> {
         if self.socket_type != SocketType::Router {
             return Err(self.unsupported("reply tokens"));
@@ -138,7 +158,7 @@ impl State {
         let ticket = self.ticket(token)?;
         let peer = ticket.peer;
         (head.sequence, head.extras.codec, head.extras.echo) =
-            (ticket.sequence, ticket.extras.codec, ticket.extras.echo);
+            (ticket.sequence, ticket.codec, ticket.echo);
         if ticket.in_use {
             return Err(error!(EBUSY, "another thread is replying with token {token}"));
         }
@@ -149,7 +169,7 @@ impl State {
     }
 
     /// False if there is no room yet.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_reply(
         &mut self,
         peer: PeerId,
@@ -176,22 +196,9 @@ impl State {
         Ok(true)
     }
 
-    #[inline(always)]
-    pub(super) fn issue_reply_token(&mut self, peer: PeerId, head: Head) -> u64 {
-        let tokens = &mut self.reply_tokens;
-        tokens.last += 1;
-        let Head { sequence, extras, .. } = head;
-        tokens.live.insert(tokens.last, Ticket { peer, sequence, extras, in_use: false });
-        self.standings[peer].reply_tokens += 1;
-        if tokens.is_full() {
-            self.starve_requesters();
-        }
-        self.reply_tokens.last
-    }
-
     /// The first in line is the one that is delivering just now, and is sifted when it has.
     #[cold]
-    fn starve_requesters(&mut self) {
+    pub(super) fn starve_requesters(&mut self) {
         for peer in self.deliverable.split_off(1) {
             self.standings[peer].listed = false;
             self.sift(peer);
@@ -206,7 +213,7 @@ impl State {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn free_reply_token(&mut self, token: u64) {
         let Some(Ticket { peer, .. }) = self.reply_tokens.live.remove(token) else { return };
         if !self.reply_tokens.starved.is_empty() {

@@ -2,9 +2,11 @@
 //! Whatever removes a request from its peer's table completes it, so it completes once.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::Socket;
 use super::call::Call;
+use super::calling::Callers;
 use super::receive::nothing_came;
 use super::state::{State, Want};
 use super::submit::Outgoing;
@@ -12,7 +14,7 @@ use super::timeouts::{Run, Timeouts};
 use crate::error;
 use crate::error::{Result, errno};
 use crate::link::{DropCause, PeerId};
-use crate::message::{Extras, Parts, RoutingId};
+use crate::message::{Extras, Kind, Parts, RoutingId};
 use crate::options::SocketType::*;
 use crate::runtime::SequenceMap;
 use crate::sys::Time;
@@ -20,19 +22,16 @@ use crate::sys::Time;
 /// Requests and wait tokens, each from its submit until its completion is received.
 const SLOTS: usize = 65_536;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Completion {
     pub id: u64,
     pub user_context: usize,
-    /// The routing id that the submit named.
-    pub peer: RoutingId,
-    pub outcome: Outcome,
-}
-
-#[derive(Debug)]
-pub enum Outcome {
-    Writable { errno: i32 },
-    Request { extras: Extras, parts: Parts },
+    /// The routing id that the submit named, if it named one.
+    pub peer: Option<Arc<RoutingId>>,
+    /// It ends a wait for room, and not a request. It then has only an errno, or 0.
+    pub is_writable: bool,
+    pub extras: Extras,
+    pub parts: Parts,
 }
 
 /// One peer's unanswered requests, by wire sequence.
@@ -96,15 +95,47 @@ impl Requests {
 
     pub fn complete_writable(&mut self, id: u64, user_context: usize, peer: RoutingId, errno: i32) {
         self.writable += 1;
-        let outcome = Outcome::Writable { errno };
-        self.completions.push_back(Completion { id, user_context, peer, outcome });
+        let (peer, extras) = (Some(Arc::new(peer)), Extras { errno, ..Extras::default() });
+        let parts = Parts::default();
+        self.completions.push_back(Completion {
+            id,
+            user_context,
+            peer,
+            is_writable: true,
+            extras,
+            parts,
+        });
+    }
+
+    /// Ends a request, and returns the place for its outcome, which is filled where it lies.
+    #[inline(always)]
+    fn complete<'a>(
+        &'a mut self,
+        callers: &'a mut Callers,
+        OpenRequest { id, user_context }: OpenRequest,
+        target: &Option<Arc<RoutingId>>,
+    ) -> (&'a mut Extras, &'a mut Parts) {
+        self.open -= 1;
+        if self.open == 0 {
+            self.timeouts.clear();
+        }
+        if let Some(answer) = callers.place_for(id, user_context) {
+            self.slots_taken -= 1;
+            let (extras, parts) = answer.insert(Default::default());
+            return (extras, parts);
+        }
+        self.completions.push_back(Completion::default());
+        let completion = self.completions.back_mut().expect("it has just been pushed");
+        (completion.id, completion.user_context) = (id, user_context);
+        completion.peer.clone_from(target);
+        (&mut completion.extras, &mut completion.parts)
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Completion> {
         let completion = self.completions.pop_front()?;
         self.slots_taken -= 1;
-        self.writable -= usize::from(matches!(completion.outcome, Outcome::Writable { .. }));
+        self.writable -= usize::from(completion.is_writable);
         Some(completion)
     }
 }
@@ -125,7 +156,7 @@ impl Socket {
 
 impl State {
     /// Returns the request's id.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_request(
         &mut self,
         peer: PeerId,
@@ -145,11 +176,11 @@ impl State {
         self.links.push(peer, &record.head, record.parts)?;
         let id = self.requests.take_slot();
         open.by_sequence.insert(sequence, OpenRequest { id, user_context });
+        let open = open.by_sequence.len();
         self.requests.open += 1;
         self.requests.timeouts.add(peer, sequence, id, record.head.extras.timeout_ms);
         // A program that keeps many requests open would otherwise pass them all back and forth in
         // one batch, with one side always idle. So an idle peer gets the first half early.
-        let open = self.standings[peer].requests.by_sequence.len();
         if (1..=open).contains(&self.requests.completions.len())
             && self.links.gathered(peer) == open
         {
@@ -172,47 +203,43 @@ impl State {
         });
     }
 
-    /// Takes the reply at the head of the peer's inbox, or of the queue that is `apart` from it.
+    /// Takes the replies at the head of the peer's inbox, or of the queue that is `apart` from it.
     /// True, for use as "consumed".
-    #[inline]
-    pub(super) fn complete_request(&mut self, peer: PeerId, apart: bool) -> bool {
-        let queue = if apart { self.links[peer].replies() } else { self.links[peer].inbox() };
-        let mut parts = Parts::empty_messages(queue.front().map_or(0, |head| head.parts as usize));
-        let take = |index, part| {
-            if let Ok(parts) = &mut parts {
-                parts[index] = part;
+    #[inline(never)]
+    pub(super) fn complete_requests(&mut self, peer: PeerId, apart: bool) -> bool {
+        let (target, mut late) = (self.named_target(peer), 0);
+        let (link, open) = (&mut self.links[peer], &mut self.standings[peer].requests.by_sequence);
+        while let Some(head) = if apart { link.replies() } else { link.inbox() }.front()
+            && (apart || head.kind == Kind::Reply)
+        {
+            let Some(request) = open.remove(head.sequence) else {
+                link.pop(apart, |_, _| {});
+                late += 1;
+                continue;
+            };
+            let (extras, parts) = self.requests.complete(&mut self.callers, request, &target);
+            *extras = head.extras.clone();
+            match Parts::empty_messages(head.parts as usize) {
+                Ok(room) => *parts = room,
+                Err(error) => extras.errno = error.errno(),
             }
-        };
-        let head =
-            if apart { self.links.pop_reply(peer, take) } else { self.links.pop(peer, take) };
-        let Some(head) = head else { return true };
-        match (self.standings[peer].requests.by_sequence.remove(head.sequence), parts) {
-            (Some(request), Ok(parts)) => self.complete(peer, request, head.extras, parts),
-            (Some(request), Err(error)) => self.fail(peer, request, error.errno()),
-            (None, _) => self.links.count_drop(peer, DropCause::LateReply),
+            link.pop(apart, |index, part| {
+                _ = (index < parts.len()).then(|| parts.put(index, part))
+            });
         }
+        (0..late).for_each(|_| self.links.count_drop(peer, DropCause::LateReply));
+        self.links.tidy(peer);
         true
     }
 
-    #[inline(always)]
-    fn complete(&mut self, peer: PeerId, request: OpenRequest, extras: Extras, parts: Parts) {
-        let OpenRequest { id, user_context } = request;
-        if let Some(answer) = self.callers.place_for(id, user_context) {
-            *answer = Some((extras, parts));
-            self.requests.slots_taken -= 1;
-        } else {
-            let (peer, outcome) = (self.target_of(peer), Outcome::Request { extras, parts });
-            self.requests.completions.push_back(Completion { id, user_context, peer, outcome });
-        }
-        let requests = &mut self.requests;
-        requests.open -= 1;
-        if requests.open == 0 {
-            requests.timeouts.clear();
-        }
+    /// As [`Self::target_of`], for the completions that share it.
+    fn named_target(&self, peer: PeerId) -> Option<Arc<RoutingId>> {
+        (self.socket_type == Router).then(|| Arc::new(self.links[peer].id.clone()))
     }
 
-    fn fail(&mut self, peer: PeerId, request: OpenRequest, errno: i32) {
-        self.complete(peer, request, Extras { errno, ..Extras::default() }, Parts::default());
+    fn fail(&mut self, peer: PeerId, request: OpenRequest, why: Extras) {
+        let target = self.named_target(peer);
+        *self.requests.complete(&mut self.callers, request, &target).0 = why;
     }
 
     /// Completes all the peer's requests, in the order that they were made.
@@ -221,7 +248,7 @@ impl State {
             std::mem::take(&mut self.standings[peer].requests.by_sequence).into_values().collect();
         open.sort_unstable_by_key(|request| request.id);
         for request in open {
-            self.complete(peer, request, why.clone(), Parts::default());
+            self.fail(peer, request, why.clone());
         }
     }
 
@@ -235,7 +262,11 @@ impl State {
                     && let Some(request) = open.by_sequence.remove(sequence)
                 {
                     self.links.count_timeout(run.peer);
-                    self.fail(run.peer, request, errno::ETIMEDOUT);
+                    self.fail(
+                        run.peer,
+                        request,
+                        Extras { errno: errno::ETIMEDOUT, ..Extras::default() },
+                    );
                 }
             }
         }

@@ -5,7 +5,7 @@ use super::call::Call;
 use super::state::{State, Want};
 use crate::error;
 use crate::error::{Result, errno};
-use crate::message::{Extras, Kind, Message, Parts, RoutingId};
+use crate::message::{Extras, Message, Part, Parts, RoutingId};
 use crate::options::Opt;
 use crate::options::SocketType::*;
 
@@ -83,12 +83,12 @@ impl State {
         }
         let Some((peer, head)) = self.next_record() else { return Ok(None) };
         let mut parts = Parts::empty_messages(head.parts as usize)?;
-        let Some(head) = self.links.pop(peer, |index, part| parts[index] = part) else {
-            return Ok(None);
-        };
-        let (source, extras) = (self.target_of(peer), head.extras.clone());
-        let token = if head.kind == Kind::Request { self.issue_reply_token(peer, head) } else { 0 };
-        self.pass_turn(peer);
+        let put = |index, part: Part<'_>| parts.put(index, part);
+        let Some(head) = self.links[peer].pop(false, put) else { return Ok(None) };
+        let token = self.reply_tokens.issue(peer, &mut self.standings[peer], &head);
+        let (source, extras) = (self.target_of(peer), head.extras);
+        let next = self.links[peer].flows_on().map(|next| next.kind);
+        self.delivered(peer, head.kind, next);
         Ok(Some(Record { source, token, parts, extras }))
     }
 

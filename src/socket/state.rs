@@ -9,6 +9,7 @@ use super::drain::{Drain, Parting};
 use super::flow::{Flow, FlowCounters};
 use super::pair::Pair;
 use super::publisher::Publisher;
+use super::receive::Source;
 use super::replies::ReplyTokens;
 use super::requests::{OpenRequests, Requests};
 use super::router::Routes;
@@ -84,9 +85,7 @@ pub struct State {
     /// The peers that have a record to deliver, in turn.
     pub deliverable: VecDeque<PeerId>,
     pub receiving: bool,
-    /// The source of the last record, as a `zlink_routing_id_t` that the program may point at.
-    /// It is boxed so that such a pointer, passed back in, is not into the borrowed state.
-    pub source: Box<[u8; 256]>,
+    pub source: Source,
     pub received_generation: u64,
 
     pub requests: Requests,
@@ -129,7 +128,7 @@ impl State {
             progress: 0,
             deliverable: VecDeque::new(),
             receiving: false,
-            source: Box::new([0; 256]),
+            source: Source::default(),
             received_generation: 0,
             requests: Requests::default(),
             callers: Callers::default(),

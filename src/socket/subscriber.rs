@@ -140,7 +140,17 @@ impl State {
         true
     }
 
-    #[inline]
+    /// As [`Self::pass_turn`], which a lone peer whose next topic is wanted can do without.
+    #[inline(never)]
+    fn pass_publication(&mut self, peer: PeerId, is_plain: bool) {
+        let link = &self.links[peer];
+        let next = link.flows_on().filter(|next| is_plain && next.kind == Kind::Data);
+        if !next.and(link.inbox().front_part()).is_some_and(|topic| self.wants(topic)) {
+            self.pass_turn(peer);
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn take_publication(
         &mut self,
         buffer: &mut [u8],
@@ -152,19 +162,26 @@ impl State {
             self.process_events();
         }
         let room = parts.room();
-        let after_topic = |index, part| _ = (index > 0).then(|| parts.put(index - 1, part));
         if let Some(record) = self.subscriber.conflated.front() {
             out.fit_topic(&record[0], buffer, record.len() - 1, room)?;
-            let mut take = after_topic;
             let record = self.subscriber.conflated.pop().into_iter().flatten();
-            record.enumerate().for_each(|(index, part)| take(index, part));
+            record.skip(1).enumerate().for_each(|(index, part)| parts.put_message(index, part));
         } else {
-            let Some((peer, head)) = self.next_record() else { return Ok(false) };
-            let count = head.parts as usize - 1;
-            let topic = self.links[peer].inbox().front_part().map_or(&[][..], |topic| topic);
-            out.fit_topic(topic, buffer, count, room)?;
-            self.links.pop(peer, after_topic);
-            self.pass_turn(peer);
+            let Some(&peer) = self.deliverable.front() else { return Ok(false) };
+            let is_plain = self.deliverable.len() == 1 && !self.conflates(peer);
+            let link = &mut self.links[peer];
+            let inbox = link.inbox();
+            let (Some(head), Some(topic)) = (inbox.front(), inbox.front_part()) else {
+                return Ok(false);
+            };
+            out.fit_topic(topic, buffer, head.parts as usize - 1, room)?;
+            link.pop(false, |index, part| _ = (index > 0).then(|| parts.put(index - 1, part)));
+            // The topic that has just passed the filters need not be matched again.
+            let last = &buffer[..out.topic_len];
+            let next = link.flows_on().filter(|next| is_plain && next.kind == Kind::Data);
+            if next.and(link.inbox().front_part()).is_none_or(|topic| topic != last) {
+                self.pass_publication(peer, is_plain);
+            }
         }
         if out.parts == 0 {
             return Err(error!(EPROTO, "a publication had a topic and no part"));

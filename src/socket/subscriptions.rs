@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::filters::{Change, Filters};
-use super::receive::{Delivery, store_source};
+use super::receive::Delivery;
 use super::state::State;
 use crate::error;
 use crate::error::Result;
@@ -122,7 +122,7 @@ impl State {
         out.fit_topic(&event.filter, buffer, 0, 0)?;
         out.subscribed = event.subscribed;
         self.pop_subscription();
-        let source = |peer| store_source(&mut self.source, &self.links[peer].id);
+        let source = |peer| self.source.name(&self.links[peer]);
         out.source = self.subscriptions.last_peer.map(source);
         Ok(true)
     }

@@ -34,10 +34,17 @@ impl Run {
     }
 }
 
-#[derive(Default)]
 pub struct Timeouts {
     running: BinaryHeap<Reverse<Run>>,
+    /// That of the first that is running, which every call on the socket asks for.
+    earliest: Time,
     growing: Option<Run>,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { running: BinaryHeap::new(), earliest: Time::NEVER, growing: None }
+    }
 }
 
 impl Timeouts {
@@ -64,24 +71,35 @@ impl Timeouts {
     #[inline]
     pub fn start(&mut self) {
         if let Some(run) = self.growing.take() {
-            self.running.push(Reverse(Run { due: Time::now().after_ms(run.timeout_ms), ..run }));
+            let due = Time::now().after_ms(run.timeout_ms);
+            self.running.push(Reverse(Run { due, ..run }));
+            self.earliest = self.earliest.min(due);
         }
     }
 
     #[inline]
     pub fn earliest(&self) -> Time {
-        self.running.peek().map_or(Time::NEVER, |run| run.0.due)
+        self.earliest
+    }
+
+    fn find_earliest(&mut self) {
+        self.earliest = self.running.peek().map_or(Time::NEVER, |run| run.0.due);
     }
 
     #[inline]
     pub fn pop_due(&mut self, now: Time) -> Option<Run> {
-        if self.earliest() > now { None } else { self.running.pop().map(|run| run.0) }
+        if self.earliest > now {
+            return None;
+        }
+        let Reverse(run) = self.running.pop()?;
+        self.find_earliest();
+        Some(run)
     }
 
     #[inline]
     pub fn clear(&mut self) {
         self.running.clear();
-        self.growing = None;
+        (self.growing, self.earliest) = (None, Time::NEVER);
     }
 
     /// Keeps the entries in proportion to the `open` requests.
@@ -89,6 +107,7 @@ impl Timeouts {
     pub fn sweep(&mut self, open: usize, has_open: impl Fn(&Run) -> bool) {
         if self.running.len() > STALE_MIN + STALE_FACTOR * open {
             self.running.retain(|run| has_open(&run.0));
+            self.find_earliest();
         }
     }
 }

@@ -10,7 +10,7 @@ use zlink::error;
 use zlink::error::{Result, errno};
 use zlink::message::Message;
 use zlink::options::SocketType;
-use zlink::socket::{Outcome, Socket};
+use zlink::socket::{Completion, Socket};
 use zlink::transport::{Endpoint, Usage, Wire};
 
 use crate::cli::Bench;
@@ -107,13 +107,15 @@ fn measure(
             Err(why) if why.errno() == errno::EAGAIN => continue,
             completion => completion?,
         };
-        let Outcome::Request { extras, parts } = completion.outcome else { continue };
+        let Completion { is_writable: false, extras, parts, user_context, .. } = completion else {
+            continue;
+        };
         if extras.errno != 0 {
             let failure = failed_request(socket, &extras, &parts);
             return Err(failure.during(format_args!("after {} replies", latencies.len())));
         }
         now = start.elapsed();
-        let latency = (now.as_nanos() as usize).wrapping_sub(completion.user_context);
+        let latency = (now.as_nanos() as usize).wrapping_sub(user_context);
         latencies.record(latency as u64).map_err(|why| error!(EOVERFLOW, "{why}"))?;
         if now - drawn >= REDRAW {
             drawn = now;

@@ -80,7 +80,7 @@ impl Client {
         let mut parts = Vec::new();
         let head = answer.pop(|_, part| parts.push(part)).unwrap_or_default();
         for sequence in self.registry_calls.iter_mut().flat_map(mem::take) {
-            replies.push(Head { sequence, ..head.clone() }, parts.clone());
+            replies.push(&Head { sequence, ..head.clone() }, &parts);
         }
     }
 

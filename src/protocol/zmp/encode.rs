@@ -9,8 +9,23 @@ use crate::protocol::Outbox;
 /// What a frame's size field can hold.
 const PART_MAX: usize = u32::MAX as usize;
 
-#[inline]
+#[inline(always)]
 pub fn put_record(head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
+    let (kind, part) = match (head.kind, parts) {
+        _ if head.bytes > PART_MAX => return put_frames(head, parts, outbox),
+        (Kind::Data, [part]) => (kind::DATA, part),
+        (Kind::Request, [part]) => (kind::REQUEST, part),
+        (Kind::Reply, [part]) if head.extras.errno == 0 => (kind::REPLY, part),
+        _ => return put_frames(head, parts, outbox),
+    };
+    Header { base: Base::new(0, kind, part.len() as u32), sequence: head.sequence }
+        .put(part, outbox);
+    Ok(())
+}
+
+/// Any record at all; one of a single ordinary frame needs less.
+#[inline(never)]
+fn put_frames(head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
     if head.bytes > PART_MAX && parts.iter().any(|part| part.len() > PART_MAX) {
         return Err(error!(EMSGSIZE, "ZMP carries at most {PART_MAX} bytes in one part"));
     }
@@ -28,17 +43,16 @@ pub fn put_record(head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result
     };
     let mut rest = parts;
     if kind == kind::ERROR_REPLY {
-        first(size_of::<i32>(), rest).put(outbox);
-        outbox.put(&head.extras.errno.to_be_bytes());
+        let errno = Message::copy_of(&head.extras.errno.to_be_bytes())?;
+        first(errno.len(), rest).put(&errno, outbox);
     } else if let Some(part) = rest.split_off_first() {
-        first(part.len(), rest).put(outbox);
-        outbox.put_part(part);
+        first(part.len(), rest).put(part, outbox);
     } else {
-        first(0, rest).put(outbox);
+        first(0, rest).put(&Message::empty(), outbox);
     }
     while let Some(part) = rest.split_off_first() {
-        outbox.put(&Base::new(more_if_any(rest), kind::DATA, part.len() as u32).to_bytes());
-        outbox.put_part(part);
+        Header::plain(Base::new(more_if_any(rest), kind::DATA, part.len() as u32))
+            .put(part, outbox);
     }
     Ok(())
 }

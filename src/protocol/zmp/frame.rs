@@ -1,6 +1,7 @@
 //! The frame header, and the rules that need nothing but a header.
 
 use super::violation::{Violation, code};
+use crate::message::Message;
 use crate::protocol::Outbox;
 
 const MAGIC: u8 = 0x5a;
@@ -168,11 +169,12 @@ impl Header {
     }
 
     #[inline(always)]
-    pub fn put(self, outbox: &mut Outbox) {
+    pub fn put(self, payload: &Message, outbox: &mut Outbox) {
         if self.base.kind() == kind::DATA {
-            outbox.put(&self.base.to_bytes());
+            outbox.put_framed(self.base.to_bytes(), payload);
         } else {
-            outbox.put(&(u128::from(self.base.0) << 64 | u128::from(self.sequence)).to_be_bytes());
+            let header = u128::from(self.base.0) << 64 | u128::from(self.sequence);
+            outbox.put_framed(header.to_be_bytes(), payload);
         }
     }
 }

@@ -92,7 +92,7 @@ impl Records {
     }
 
     /// Takes whole, valid data frames from the front of `input`, and stops at any other.
-    #[inline]
+    #[inline(never)]
     pub fn take_data(&self, input: &mut &[u8], inbox: &mut RecordQueue) -> Result<()> {
         if self.arriving != Arriving::Data || self.lane == Lane::Completion {
             return Ok(());
@@ -121,8 +121,8 @@ impl Records {
         if self.is_inside_multipart(io) {
             return Ok(());
         }
-        let queue = self.queue(io);
-        while let Some((&base, rest)) = input.split_first_chunk()
+        let (queue, mut unread) = (self.queue(io), *input);
+        while let Some((&base, rest)) = unread.split_first_chunk()
             && let base = Base::from_bytes(base)
             && base.is_lone_exchange()
             && base.size() <= self.limit
@@ -132,8 +132,9 @@ impl Records {
             self.begin(Header::extended(base, sequence)?)?;
             queue.push_copy(payload)?;
             self.commit(queue);
-            *input = rest;
+            unread = rest;
         }
+        *input = unread;
         Ok(())
     }
 
