@@ -30,6 +30,13 @@ pub fn boundary<R: Returned>(body: impl FnOnce() -> Result<R>) -> R {
     attempt(body).unwrap_or_else(fail)
 }
 
+/// Fails an export whose own work cannot panic, and is too small to pay for the boundary.
+#[cold]
+#[inline(never)]
+pub fn refuse<R: Returned>(error: impl FnOnce() -> Error) -> R {
+    boundary(|| Err(error()))
+}
+
 /// Runs the body of an export that returns a result enum.
 #[inline(always)]
 pub fn status<R: Status>(body: impl FnOnce() -> Result<()>) -> R {

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::mem;
 
 use super::args::{bytes, longest, null, output};
-use super::boundary::{boundary, reporting, status};
+use super::boundary::{boundary, refuse, reporting, status};
 use super::results::zlink_config_result_t;
 use crate::error::errno::EFAULT;
 use crate::error::{Error, Result};
@@ -144,15 +144,15 @@ pub unsafe extern "C" fn zlink_msg_adopt(
 /// The payload, until the message is closed, moved or sent. NULL for an invalid message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_msg_data(msg: *mut zlink_msg_t) -> *mut c_void {
-    // SAFETY: the pointer rule; `checked` finds a message there first.
-    boundary(|| unsafe { checked(msg).map(|()| (*msg).data().cast()) })
+    // SAFETY: the pointer rule; a message is found there first.
+    unsafe { if holds_message(msg) { (*msg).data().cast() } else { refuse(no_message) } }
 }
 
 /// The payload's length. 0 for an invalid message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_msg_size(msg: *const zlink_msg_t) -> usize {
-    // SAFETY: the pointer rule; `checked` finds a message there first.
-    boundary(|| unsafe { checked(msg).map(|()| (*msg).len()) })
+    // SAFETY: the pointer rule; a message is found there first.
+    unsafe { if holds_message(msg) { (*msg).len() } else { refuse(no_message) } }
 }
 
 /// How many messages share the payload, or -1. A small or borrowed payload always gives 1.

@@ -34,12 +34,8 @@ pub type zlink_reply_token_t = u64;
 struct Taken<'a>(&'a mut [Message]);
 
 impl Drop for Taken<'_> {
-    #[inline]
     fn drop(&mut self) {
-        match &mut *self.0 {
-            [only] => only.clear(),
-            many => many.iter_mut().for_each(Message::clear),
-        }
+        self.0.iter_mut().for_each(Message::clear);
     }
 }
 
@@ -95,7 +91,12 @@ pub unsafe fn with_parts<A, T>(
     if !all_valid {
         return Err(no_message());
     }
-    call(socket, arguments, taken.0)
+    let result = call(socket, arguments, taken.0);
+    if let [only] = taken.0 {
+        only.clear();
+        std::mem::forget(taken);
+    }
+    result
 }
 
 /// A null pointer among the other arguments is reported first.

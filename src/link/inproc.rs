@@ -163,6 +163,20 @@ impl Links {
         }
     }
 
+    /// As [`Self::read_letters`], outside a turn. The bell may also have been rung to bring a turn,
+    /// and would then only have to be rung again.
+    #[inline]
+    pub fn glance_at_letters(&mut self) {
+        if self.bell.is_rung() && (self.is_runnable() || self.bell.answer()) {
+            self.open_letters();
+        }
+    }
+
+    #[inline(always)]
+    pub fn may_have_letters(&self) -> bool {
+        self.bell.is_rung()
+    }
+
     #[inline(never)]
     fn open_letters(&mut self) {
         let letters = mem::take(&mut *self.mailbox.letters.lock());

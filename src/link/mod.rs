@@ -18,6 +18,7 @@ mod peer;
 mod pipe;
 mod reading;
 mod stance;
+mod streak;
 mod tally;
 mod usage;
 
@@ -52,6 +53,7 @@ use dial::Dial;
 use inproc::Mailbox;
 use lane::Lane;
 use pacing::Pacing;
+use streak::Streak;
 
 /// Lanes and listeners served in one turn, so that one socket cannot hold up the others.
 const TURN_UNITS: usize = 256;
@@ -115,6 +117,7 @@ pub struct Links {
     runnable: VecDeque<Unit>,
     deadlines: Deadlines<Unit>,
     pacing: Pacing,
+    streak: Streak,
     /// This socket's part of the context's census of queues.
     census: Census,
     attached: Attached,
@@ -165,6 +168,7 @@ impl Links {
             runnable: VecDeque::new(),
             deadlines: Deadlines::default(),
             pacing: Pacing::default(),
+            streak: Streak::default(),
             census: Census::default(),
             attached: Attached::default(),
             generated_ids: 0,

@@ -59,7 +59,7 @@ impl Pacing {
     /// kernel holds up needs no pacing.
     #[inline(always)]
     pub fn commit(&mut self, key: usize, lane: &mut Lane, cost: usize) -> usize {
-        let (is_full, queued) = lane.outbox.commit(cost);
+        let (is_full, queued) = lane.outbox.commit(1, cost);
         if (is_full || !lane.gathering) && lane.writable {
             self.note(key, lane, is_full);
         }

@@ -170,11 +170,16 @@ impl Peer {
         }
     }
 
-    /// Notes a record that has been queued, and says whether even an empty part would not fit now.
+    /// Notes records that have been queued, and says whether even an empty part would not fit now.
     #[inline(always)]
-    fn count_sent(&mut self, head: &Head, queued: Option<usize>) -> bool {
-        self.traffic.sent_records += 1;
-        self.traffic.sent_bytes += head.bytes as u64;
+    pub(super) fn count_sent(
+        &mut self,
+        records: usize,
+        bytes: usize,
+        queued: Option<usize>,
+    ) -> bool {
+        self.traffic.sent_records += records as u64;
+        self.traffic.sent_bytes += bytes as u64;
         queued.is_some_and(|queued| {
             self.sure_room = self.send_limit.saturating_sub(queued);
             self.sure_room < PART_CHARGE
@@ -306,7 +311,7 @@ impl Links {
             Channel::Pipe(end) => end.push(head, parts, apart),
             Channel::Gone => return Err(error!(ENOTCONN, "the peer's connection has ended")),
         };
-        if peer.count_sent(head, (!apart).then_some(queued)) {
+        if peer.count_sent(1, head.bytes, (!apart).then_some(queued)) {
             self.note_full(id, head.cost());
         } else if apart {
             self.abandon(id, head.sequence);
@@ -337,7 +342,7 @@ impl Links {
             Channel::Pipe(end) => end.push(head, parts, false),
             Channel::Gone => return Ok(()),
         };
-        if peer.count_sent(head, Some(queued)) {
+        if peer.count_sent(1, head.bytes, Some(queued)) {
             self.note_full(id, head.cost());
         }
         Ok(())

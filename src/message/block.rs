@@ -67,13 +67,16 @@ impl Block {
             return Self::allocate(CLASSES, size);
         }
         let (class, capacity) = class_of(size);
-        with_shelves(
-            #[inline(always)]
-            |shelves| match shelves.by_class[class].0.pop() {
-                Some(block) => Ok(block),
-                None => shelves.restock(class, capacity),
-            },
-        )
+        match with_shelves(|shelves| shelves.by_class[class].0.pop()) {
+            Some(block) => Ok(block),
+            None => Self::restock(class, capacity),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn restock(class: usize, capacity: usize) -> Result<Self> {
+        with_shelves(|shelves| shelves.restock(class, capacity))
     }
 
     #[inline(never)]
@@ -121,19 +124,29 @@ impl Block {
 
     /// # Safety
     /// The caller is a holder, and stops being one.
-    #[inline(never)]
+    #[inline(always)]
     pub unsafe fn release(self) {
         let Header { holders, class, .. } = self.header();
         // A sole holder needs no atomic write. Acquire pairs with the Release of those who left.
-        if holders.load(Ordering::Acquire) != 1 {
-            if holders.fetch_sub(1, Ordering::Release) != 1 {
-                return;
-            }
+        if holders.load(Ordering::Acquire) == 1 || self.leave() {
+            let class = *class as usize;
+            with_shelves(
+                #[inline(always)]
+                |shelves| shelves.put(self, class),
+            );
+        }
+    }
+
+    /// Whether this holder was the last. The count is then 1 again, for the block's next use.
+    #[inline(never)]
+    fn leave(self) -> bool {
+        let holders = &self.header().holders;
+        let was_last = holders.fetch_sub(1, Ordering::Release) == 1;
+        if was_last {
             fence(Ordering::Acquire);
             holders.store(1, Ordering::Relaxed);
         }
-        let class = *class as usize;
-        with_shelves(|shelves| shelves.put(self, class));
+        was_last
     }
 
     /// Only for a block that has no holder and is on no shelf.

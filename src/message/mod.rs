@@ -157,20 +157,23 @@ impl Message {
     ///
     /// # Safety
     /// [`Self::is_valid`] holds for `slot`, and nothing else uses it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn close(slot: *mut Self) {
         // SAFETY: the slot holds a message, which the cleared tag keeps from being used again.
         unsafe {
-            slot.drop_in_place();
+            let storage = (*slot).storage();
             (&raw mut (*slot).tag).write(0);
+            storage.release();
         }
     }
 
     /// Lets go of the payload and leaves the message empty.
-    #[inline]
+    #[inline(always)]
     pub fn clear(&mut self) {
-        self.release();
+        let storage = self.storage();
         (self.tag, self.len) = (INLINE, 0);
+        // SAFETY: this message was one holder, and is now empty.
+        unsafe { storage.release() };
     }
 
     /// The payload's address, as C sees it: null only for a wrapped null buffer.
@@ -237,25 +240,28 @@ impl Message {
             }
         }
     }
-
-    /// The caller overwrites the tag, or never uses the message again.
-    #[inline(always)]
-    fn release(&mut self) {
-        // SAFETY: this message is one holder, and gives that up once.
-        unsafe {
-            match self.storage() {
-                Storage::Uncounted => {}
-                Storage::Owned(block) => block.release(),
-                Storage::Foreign(foreign) => Foreign::release(foreign),
-            }
-        }
-    }
 }
 
 enum Storage {
     Uncounted,
     Owned(Block),
     Foreign(*const Foreign),
+}
+
+impl Storage {
+    /// # Safety
+    /// The caller is one holder, and gives that up.
+    #[inline(always)]
+    unsafe fn release(self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Owned(block) => block.release(),
+                Self::Foreign(foreign) => Foreign::release(foreign),
+                Self::Uncounted => {}
+            }
+        }
+    }
 }
 
 impl Deref for Message {
@@ -300,7 +306,14 @@ impl Clone for Message {
 impl Drop for Message {
     #[inline(always)]
     fn drop(&mut self) {
-        self.release();
+        #[inline(never)]
+        fn release(storage: Storage) {
+            // SAFETY: the message that is being dropped was one holder.
+            unsafe { storage.release() };
+        }
+        if self.tag > BORROWED {
+            release(self.storage());
+        }
     }
 }
 

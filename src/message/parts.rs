@@ -51,14 +51,14 @@ impl Parts {
     ///
     /// # Safety
     /// `first` came from [`Self::into_raw`] and is not used again; `len` is at most its length.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn close_raw(first: *mut Message, len: usize) {
         let Some(first) = NonNull::new(first) else { return };
         // SAFETY: each slot lies in the array, whose block has the caller as its one holder.
         unsafe {
             for slot in (0..len).map(|index| first.add(index).as_ptr()) {
                 if Message::is_valid(slot) {
-                    slot.drop_in_place();
+                    Message::close(slot);
                 }
             }
             Block::of(first.cast()).release();
@@ -92,11 +92,15 @@ impl DerefMut for Parts {
 }
 
 impl Drop for Parts {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
+        #[inline(never)]
+        fn close(first: *mut Message, len: usize) {
+            // SAFETY: this is what `into_raw` would give, and the array's owner ends here.
+            unsafe { Parts::close_raw(first, len) };
+        }
         if self.len > 0 {
-            // SAFETY: this is what `into_raw` would give, and `self` ends here.
-            unsafe { Self::close_raw(self.first.as_ptr(), self.len) };
+            close(self.first.as_ptr(), self.len);
         }
     }
 }

@@ -73,6 +73,12 @@ impl Head {
         Self { kind, parts: count, bytes: super::payload_len(parts), ..Self::default() }
     }
 
+    /// Whether it is a request whose sender has stopped waiting.
+    #[inline(always)]
+    pub fn has_expired(&self) -> bool {
+        self.extras.expires != Time::ZERO && self.extras.expires.has_come()
+    }
+
     /// What the record counts for against a queue's limit.
     #[inline]
     pub fn cost(&self) -> usize {

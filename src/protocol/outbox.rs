@@ -148,12 +148,12 @@ impl Outbox {
         }
     }
 
-    /// Ends a record, which counts for `cost` until its batch has been written. Returns whether
+    /// Ends records, which count for `cost` until their batch has been written. Returns whether
     /// there is a full batch, and [`Self::cost`].
     #[inline(always)]
-    pub fn commit(&mut self, cost: usize) -> (bool, usize) {
+    pub fn commit(&mut self, records: usize, cost: usize) -> (bool, usize) {
         self.open.cost += cost;
-        self.open.records += 1;
+        self.open.records += records;
         let queued = self.cost();
         if self.open.len() >= BATCH_BYTES {
             self.seal();
@@ -167,6 +167,24 @@ impl Outbox {
         self.sealed_cost += self.open.cost;
         self.sealed_records += self.open.records;
         self.sealed.push_back(mem::take(&mut self.open));
+    }
+
+    /// How many more bytes make the open batch a full one.
+    #[inline]
+    pub fn batch_room(&self) -> usize {
+        BATCH_BYTES.saturating_sub(self.open.len())
+    }
+
+    /// Turns many small pieces into one payload, which [`Self::put_all`] then shares.
+    pub fn freeze(&mut self) {
+        let Batch { bytes, splices, .. } = &mut self.open;
+        if bytes.len() >= SPLICE_MIN
+            && splices.is_empty()
+            && let Ok(whole) = Message::copy_of(bytes)
+        {
+            bytes.clear();
+            self.splice(&whole);
+        }
     }
 
     /// Bytes not yet written.
@@ -259,7 +277,7 @@ mod tests {
             encoded.put(b"head");
             encoded.put_part(&part);
             outbox.put_all(&encoded);
-            outbox.commit(len + 64);
+            outbox.commit(1, len + 64);
             offered.extend([&b"head"[..], &part].concat());
             if random.u8(..16) == 0 {
                 let count = random.usize(..=outbox.len());

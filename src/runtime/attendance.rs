@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::primitives::Time;
-use super::tuning::{HOT, SERVING_MAX, SPIN, SPIN_SKIP_MAX, TICK};
+use super::tuning::{
+    HOT, SERVING_MAX, SPIN, SPIN_CREDIT_MAX_NS, SPIN_EARNED_NS, SPIN_SKIP_MAX, TICK,
+};
 
 /// When a socket's callers, or a poller on behalf of all its sockets, are next expected. A stale
 /// value only moves a hand-back, so all is Relaxed.
@@ -47,6 +49,8 @@ impl Attendance {
 pub struct Spinner {
     skips_left: u8,
     skips_after_miss: u8,
+    /// How much longer than usual the next poll may go on, in nanoseconds.
+    credit: u64,
 }
 
 impl Spinner {
@@ -61,15 +65,22 @@ impl Spinner {
         if found() {
             return true;
         }
-        let until = now + SPIN;
-        while Time::now() < until {
+        let usual = now + SPIN;
+        let until = Time(usual.0 + self.credit);
+        while let now = Time::now()
+            && now < until
+        {
             if found() {
                 self.skips_after_miss = 0;
+                self.credit = match now < usual {
+                    true => (self.credit + SPIN_EARNED_NS).min(SPIN_CREDIT_MAX_NS),
+                    false => until.0 - now.0,
+                };
                 return true;
             }
         }
         self.skips_after_miss = self.skips_after_miss.min(SPIN_SKIP_MAX / 2) * 2 + 1;
-        self.skips_left = self.skips_after_miss;
+        (self.skips_left, self.credit) = (self.skips_after_miss, 0);
         false
     }
 }

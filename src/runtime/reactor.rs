@@ -13,7 +13,7 @@ use mio::unix::SourceFd;
 use mio::{Interest, Token};
 use parking_lot::Mutex;
 
-use super::tuning::{EVENTS, FLUSH_RETRY, TICK};
+use super::tuning::{EVENTS, FLUSH_RETRY, TICK, TICK_MAX};
 use super::{Attendance, Deadlines};
 use crate::message::run_free_functions;
 use crate::options::ContextOptions;
@@ -70,6 +70,7 @@ pub struct ReactorLoop {
     /// Muted sockets, by the address of the attendance that vouches for them.
     ticked: HashMap<usize, Ticked>,
     next_tick: Time,
+    tick_interval: Duration,
 }
 
 struct Ticked {
@@ -93,6 +94,7 @@ impl Reactor {
             deadlines: Deadlines::default(),
             ticked: HashMap::default(),
             next_tick: Time::NEVER,
+            tick_interval: TICK,
         };
         Ok((reactor, state))
     }
@@ -229,6 +231,7 @@ impl ReactorLoop {
 
     fn start_ticking(&mut self, socket: usize, attendance: Arc<Attendance>) {
         self.next_tick = self.next_tick.min(Time::now() + TICK);
+        self.tick_interval = TICK;
         let key = Arc::as_ptr(&attendance).addr();
         let fresh = || Ticked { attendance, sockets: HashSet::default() };
         self.ticked.entry(key).or_insert_with(fresh).sockets.insert(socket);
@@ -242,7 +245,9 @@ impl ReactorLoop {
             }
             attended
         });
-        self.next_tick = if self.ticked.is_empty() { Time::NEVER } else { now + TICK };
+        self.next_tick =
+            if self.ticked.is_empty() { Time::NEVER } else { now + self.tick_interval };
+        self.tick_interval = (self.tick_interval + TICK / 4).min(TICK_MAX);
     }
 }
 

@@ -5,6 +5,11 @@ use std::time::Duration;
 /// How long a waiter polls before it sleeps: about two loopback round trips, and less than
 /// sleeping and being woken costs both sides.
 pub const SPIN: Duration = Duration::from_micros(25);
+/// Each poll that succeeds in that time earns the first of these, up to the second, and a later
+/// one may go on for as long as has been earned. A peer that is briefly preempted would otherwise
+/// send both sides to sleep, and the scheduler then tends to wake them on one core and keep them there.
+pub const SPIN_EARNED_NS: u64 = 5_000;
+pub const SPIN_CREDIT_MAX_NS: u64 = 200_000;
 /// After a miss, polling is skipped for 1, 3, 7 ... waits up to this many. Without it, a peer on
 /// the same core cannot run while we poll for its answer.
 pub const SPIN_SKIP_MAX: u8 = 255;
@@ -27,6 +32,9 @@ pub const FLUSH_RETRY: Duration = Duration::from_micros(25);
 
 /// How often the reactor checks that callers still take the turns of a socket that it has muted.
 pub const TICK: Duration = Duration::from_millis(1);
+/// While they all keep coming, it checks less and less often, down to this. On a machine with no
+/// spare core each check delays a message, and those would be the slowest hundredth.
+pub const TICK_MAX: Duration = Duration::from_millis(4);
 /// Callers that come back within this keep their socket muted between calls. For rarer ones,
 /// unmuting each time is cheaper than the tick.
 pub const HOT: Duration = Duration::from_micros(300);

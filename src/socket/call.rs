@@ -26,33 +26,42 @@ pub struct Call {
     entry: MutexGuard<'static, Entry<Box<Core>>>,
 }
 
+/// A hold on an open socket for a step that changes nothing which others wait for, so that nobody
+/// need be told. It leaves the links' streak going. Any other step makes it a [`Call`] first.
+pub struct Glance {
+    entry: MutexGuard<'static, Entry<Box<Core>>>,
+}
+
 impl Socket {
     /// Locks the socket in whatever state it is.
     #[inline(always)]
     pub(super) fn lock(self) -> Result<Call> {
-        Ok(Call { entry: self.0.lock()? })
+        Ok(Glance { entry: self.0.lock()? }.into_call())
     }
 
     pub(super) fn try_lock(self) -> Option<Result<Call>> {
-        Some(self.0.try_lock()?.map(|entry| Call { entry }))
+        Some(self.0.try_lock()?.map(|entry| Glance { entry }.into_call()))
+    }
+
+    #[inline(always)]
+    pub(super) fn glance(self) -> Result<Glance> {
+        let mut glance = Glance { entry: self.0.lock()? };
+        match glance.step(|state| state.life) {
+            Life::Open => Ok(glance),
+            life => Err(life.error()),
+        }
     }
 
     /// Locks a socket that is open for use.
     #[inline(always)]
     pub(super) fn enter(self) -> Result<Call> {
-        let call = self.lock()?;
-        call.check_life()?;
-        Ok(call)
+        Ok(self.glance()?.into_call())
     }
 
     /// As [`Self::enter`], having first heard what inproc peers have done.
     #[inline(always)]
     pub(super) fn enter_informed(self) -> Result<Call> {
-        let mut call = self.enter()?;
-        let state = &mut *call;
-        state.links.read_letters();
-        state.process_events();
-        Ok(call)
+        Ok(self.glance()?.into_informed_call())
     }
 
     /// Writes what this thread has gathered on any socket. It is about to wait.
@@ -62,6 +71,39 @@ impl Socket {
                 call.links.before_waiting();
             }
         }
+    }
+}
+
+impl Glance {
+    #[inline(always)]
+    pub fn step<R>(&mut self, step: impl FnOnce(&mut State) -> R) -> R {
+        /// Dropped only by a panic, which fails the socket as it does in a call.
+        struct Unwinding<'a>(&'a mut Core);
+        impl Drop for Unwinding<'_> {
+            fn drop(&mut self) {
+                self.0.leave();
+            }
+        }
+        let core = Unwinding(self.entry.value.as_mut().expect("a locked handle is current"));
+        let result = step(&mut core.0.state);
+        std::mem::forget(core);
+        result
+    }
+
+    #[inline(always)]
+    pub fn into_call(self) -> Call {
+        let mut call = Call { entry: self.entry };
+        call.links.end_streak();
+        call
+    }
+
+    #[inline(always)]
+    pub fn into_informed_call(self) -> Call {
+        let mut call = self.into_call();
+        let state = &mut *call;
+        state.links.glance_at_letters();
+        state.process_events();
+        call
     }
 }
 
@@ -111,6 +153,7 @@ impl Seat for Call {
         self.core().waiting_calls += 1;
         MutexGuard::unlocked(&mut self.entry, run);
         self.core().waiting_calls -= 1;
+        self.links.end_streak();
     }
 
     #[inline]
@@ -171,7 +214,11 @@ impl State {
     #[inline(never)]
     fn process_last_events(&mut self) {
         if self.life != Life::Failed
-            && catch_unwind(AssertUnwindSafe(|| self.process_events())).is_err()
+            && catch_unwind(AssertUnwindSafe(|| {
+                self.links.end_streak();
+                self.process_events();
+            }))
+            .is_err()
         {
             self.life = Life::Failed;
         }

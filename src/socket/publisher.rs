@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Socket;
-use super::call::Call;
+use super::call::{Call, Glance};
 use super::conflated::Conflated;
 use super::state::{State, Want};
 use super::submit::head_of;
@@ -26,6 +26,9 @@ pub struct Publisher {
     audience: Vec<Listener>,
     /// Those who get the publication in hand.
     matched: Vec<PeerId>,
+    /// The audience of the links' streak, and the last topic that was found to have it.
+    regulars: Vec<PeerId>,
+    regular_topic: Vec<u8>,
     matchings: u64,
     encoded: Outbox,
 }
@@ -55,11 +58,24 @@ impl Socket {
         });
         record[0].copy_from(topic)?;
         record[1..].swap_with_slice(parts);
-        let mut call = self.enter_informed()?;
+        let mut glance = self.glance()?;
+        if glance.step(|state| state.publish_in_streak(record)) {
+            return Ok(());
+        }
+        glance.publish(record, wait)
+    }
+}
+
+impl Glance {
+    #[inline(never)]
+    fn publish(self, record: &[Message], wait: bool) -> Result<()> {
+        let mut call = self.into_informed_call();
         if !matches!(call.socket_type, Pub | XPub) {
             return Err(call.unsupported("zlink_publish"));
         }
-        call.publish(record, wait)
+        call.publish(record, wait)?;
+        call.start_publishing_streak(&record[0]);
+        Ok(())
     }
 }
 
@@ -130,9 +146,37 @@ impl State {
         self.cancel_subscriptions(peer);
     }
 
-    /// Finds who gets this topic, and says whether they all have room.
-    #[inline]
-    fn match_audience(&mut self, topic: &[u8], head: &Head) -> Result<bool> {
+    fn start_publishing_streak(&mut self, topic: &[u8]) {
+        let (options, Publisher { audience, matched, regulars, regular_topic, .. }) =
+            (self.links.options(), &mut self.publisher);
+        let keeps_up = |&peer: &PeerId| audience[peer].lagging_since.is_none();
+        if !options.conflate && !options.manual_last_value && matched.iter().all(keeps_up) {
+            self.links.start_shared_streak(matched);
+            std::mem::swap(regulars, matched);
+            topic.clone_into(regular_topic);
+        }
+    }
+
+    /// Publishes a record that needs no decision. False leaves it to go the usual way.
+    #[inline(always)]
+    fn publish_in_streak(&mut self, record: &[Message]) -> bool {
+        let publishes = matches!(self.socket_type, Pub | XPub) && !self.links.may_have_letters();
+        if !publishes || self.links.streak_peer(Kind::Data).is_none() {
+            return false;
+        }
+        if *record[0] != *self.publisher.regular_topic {
+            self.find_audience(&record[0]);
+            if self.publisher.matched != self.publisher.regulars {
+                return false;
+            }
+            record[0][..].clone_into(&mut self.publisher.regular_topic);
+        }
+        head_of(Kind::Data, record).is_ok_and(|head| self.links.extend_streak(&head, record))
+    }
+
+    /// Finds who gets this topic.
+    #[inline(never)]
+    fn find_audience(&mut self, topic: &[u8]) {
         let Publisher { audience, matched, matchings, .. } = &mut self.publisher;
         *matchings += 1;
         matched.clear();
@@ -153,6 +197,14 @@ impl State {
         {
             matched.retain(|&peer| peer == only);
         }
+    }
+
+    /// Finds who gets this topic, and says whether they all have room.
+    #[inline]
+    fn match_audience(&mut self, topic: &[u8], head: &Head) -> Result<bool> {
+        self.find_audience(topic);
+        let (options, Publisher { audience, matched, .. }) =
+            (self.links.options(), &mut self.publisher);
         let (conflate, mut all_have_room) = (options.conflate && self.socket_type == Pub, true);
         for &peer in &*matched {
             self.links[peer].check_size(head)?;

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use super::Socket;
-use super::call::Call;
+use super::call::{Call, Glance};
 use super::state::{State, Want};
 use crate::error;
 use crate::error::{Error, Result};
@@ -14,7 +14,6 @@ use crate::options::RECV_MODE_PACKET;
 use crate::options::SocketType::*;
 use crate::runtime::Seat;
 use crate::sys::Time;
-use crate::transport::Wire;
 
 /// The receive calls of the C API.
 pub enum Receive<'a> {
@@ -37,6 +36,16 @@ pub struct Delivery {
     pub subscribed: bool,
     /// A `zlink_routing_id_t` in the socket, good until its next receive.
     pub source: Option<NonNull<[u8; 256]>>,
+}
+
+/// What came of a look at the peer whose turn it is.
+pub(super) enum Taken {
+    /// There is no such peer, or its record needs more than a [`Glance`] may do.
+    Nothing,
+    /// A record, behind which the peer keeps its turn with another that may be delivered.
+    Midstream,
+    /// A record, after which the turn must be passed.
+    Last(PeerId),
 }
 
 /// Where a record's parts go.
@@ -121,9 +130,56 @@ impl Socket {
         wait: bool,
         out: &mut Delivery,
     ) -> Result<()> {
-        let mut call = self.enter()?;
-        call.check_receive(&receive)?;
-        let mut deadline = None;
+        let mut glance = self.glance()?;
+        let taken = glance.step(
+            #[inline(always)]
+            |state| {
+                state.check_receive(&receive)?;
+                match &mut receive {
+                    Receive::Topic(topic) => state.pop_publication(topic, parts, out),
+                    Receive::Subscription(_) => Ok(Taken::Nothing),
+                    _ => state.pop_record(parts, out),
+                }
+            },
+        )?;
+        match taken {
+            Taken::Midstream => Ok(()),
+            Taken::Last(peer) => {
+                glance.end_turn(peer);
+                Ok(())
+            }
+            Taken::Nothing => {
+                let mut delivery = Delivery::default();
+                let result = glance.receive(receive, parts, wait, &mut delivery);
+                *out = delivery;
+                result
+            }
+        }
+    }
+
+    /// Of the route that the last receive took its record from; 0 if that receive failed.
+    pub fn received_generation(self) -> u64 {
+        self.enter().map_or(0, |call| call.received_generation)
+    }
+}
+
+impl Glance {
+    #[inline(never)]
+    fn end_turn(self, peer: PeerId) {
+        let mut call = self.into_call();
+        call.pass_turn(peer);
+        call.read_ahead();
+    }
+
+    #[inline(never)]
+    fn receive(
+        self,
+        mut receive: Receive<'_>,
+        parts: &mut (impl Slots + ?Sized),
+        wait: bool,
+        out: &mut Delivery,
+    ) -> Result<()> {
+        let (mut call, mut deadline) = (self.into_call(), None);
         loop {
             let state = &mut *call;
             let delivered = match &mut receive {
@@ -137,11 +193,6 @@ impl Socket {
             }
             call.wait_for_record(wait, &mut deadline)?;
         }
-    }
-
-    /// Of the route that the last receive took its record from; 0 if that receive failed.
-    pub fn received_generation(self) -> u64 {
-        self.enter().map_or(0, |call| call.received_generation)
     }
 }
 
@@ -199,15 +250,42 @@ impl State {
     }
 
     /// Delivers the next record, if there is one.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_record(
         &mut self,
         parts: &mut (impl Slots + ?Sized),
         out: &mut Delivery,
     ) -> Result<bool> {
-        let Some(peer) = self.next_peer() else { return Ok(false) };
+        while self.next_peer().is_some() {
+            let taken = self.pop_record(parts, out)?;
+            if self.finish(taken) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether a record was taken.
+    #[inline]
+    pub(super) fn finish(&mut self, taken: Taken) -> bool {
+        if let Taken::Last(peer) = taken {
+            self.pass_turn(peer);
+        }
+        !matches!(taken, Taken::Nothing)
+    }
+
+    #[inline(always)]
+    fn pop_record(
+        &mut self,
+        parts: &mut (impl Slots + ?Sized),
+        out: &mut Delivery,
+    ) -> Result<Taken> {
+        let Some(&peer) = self.deliverable.front() else { return Ok(Taken::Nothing) };
         let link = &mut self.links[peer];
-        let Some(head) = link.inbox().front() else { return Ok(false) };
+        let head = link.inbox().front().expect("a listed peer has a record");
+        if head.has_expired() {
+            return Ok(Taken::Nothing);
+        }
         out.fit(head.parts as usize, parts.room())?;
         let kind = head.kind;
         if matches!(self.socket_type, Router | Stream) {
@@ -218,42 +296,35 @@ impl State {
             }
             out.token = self.reply_tokens.issue(peer, standing, head);
         }
-        link.pop(false, |index, part| parts.put(index, part));
+        link.pop(
+            false,
+            #[inline(always)]
+            |index, part| parts.put(index, part),
+        );
         let next = link.flows_on().map(|next| next.kind);
-        self.delivered(peer, kind, next);
-        Ok(true)
+        Ok(self.delivered(peer, kind, next))
     }
 
     /// The peer has delivered a record, and flows on with the `next`. Alone, it keeps its turn.
     #[inline(always)]
-    pub(super) fn delivered(&mut self, peer: PeerId, kind: Kind, next: Option<Kind>) {
+    pub(super) fn delivered(&mut self, peer: PeerId, kind: Kind, next: Option<Kind>) -> Taken {
         if kind == Kind::Request && self.reply_tokens.is_full() {
             self.starve_requesters();
         } else if next == Some(kind)
             && self.deliverable.len() == 1
             && !matches!(self.socket_type, Sub | XSub)
         {
-            return;
+            return Taken::Midstream;
         }
-        self.pass_turn(peer);
+        Taken::Last(peer)
     }
 
     /// The peer whose turn it is, once the requests whose senders have stopped waiting are gone.
     #[inline(always)]
     pub(super) fn next_peer(&mut self) -> Option<PeerId> {
-        let peer = *self.deliverable.front()?;
-        if self.socket_type == Router && self.links[peer].wire != Wire::Zmp {
-            return self.next_unexpired();
-        }
-        Some(peer)
-    }
-
-    #[inline(never)]
-    fn next_unexpired(&mut self) -> Option<PeerId> {
         loop {
             let peer = *self.deliverable.front()?;
-            let expires = self.links[peer].inbox().front()?.extras.expires;
-            if expires == Time::ZERO || !expires.has_come() {
+            if !self.links[peer].inbox().front()?.has_expired() {
                 return Some(peer);
             }
             self.discard(peer, DropCause::Expired);

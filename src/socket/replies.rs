@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Socket;
-use super::call::Call;
+use super::call::{Call, Glance};
 use super::state::{Standing, State, Want};
 use super::submit::head_of;
 use crate::error;
@@ -83,14 +83,11 @@ impl Socket {
         extras: Extras,
         parts: &mut [Message],
     ) -> Result<()> {
-        let mut call = self.enter_informed()?;
-        let state = &mut *call;
-        let (peer, head) = state.address_reply(source, token, extras, parts)?;
-        state.links.counters.metrics.submits += 1;
-        if state.try_reply(peer, token, &head, parts)? {
+        let mut glance = self.glance()?;
+        if glance.step(|state| state.reply_in_streak(source, token, &extras, parts)) {
             return Ok(());
         }
-        call.reply_waiting(peer, token, &head, parts)
+        glance.reply(source, token, extras, parts)
     }
 
     /// What came with the request besides its parts.
@@ -104,6 +101,21 @@ impl Socket {
         let mut call = self.enter()?;
         let peer = call.asking_peer(token)?;
         Ok(call.links[peer].wire)
+    }
+}
+
+impl Glance {
+    #[inline(never)]
+    fn reply(self, source: &[u8], token: u64, extras: Extras, parts: &mut [Message]) -> Result<()> {
+        let mut call = self.into_informed_call();
+        let state = &mut *call;
+        let (peer, head) = state.address_reply(source, token, extras, parts)?;
+        state.links.counters.metrics.submits += 1;
+        if !state.try_reply(peer, token, &head, parts)? {
+            return call.reply_waiting(peer, token, &head, parts);
+        }
+        state.links.start_streak(peer, Kind::Reply);
+        Ok(())
     }
 }
 
@@ -166,6 +178,30 @@ impl State {
             return Err(unknown(token));
         }
         Ok((peer, head))
+    }
+
+    /// As [`Self::try_reply`], for one that needs no decision. False leaves it to go that way.
+    #[inline(always)]
+    fn reply_in_streak(
+        &mut self,
+        source: &[u8],
+        token: u64,
+        extras: &Extras,
+        parts: &[Message],
+    ) -> bool {
+        let Some(peer) = self.links.streak_peer(Kind::Reply) else { return false };
+        let Ok((asker, head)) = self.address_reply(source, token, extras.clone(), parts) else {
+            return false;
+        };
+        let is_plain = asker == peer && self.reply_tokens.starved.is_empty();
+        if !is_plain || !self.links.extend_streak(&head, parts) {
+            return false;
+        }
+        if self.links[peer].has_reply_lane() {
+            self.links.abandon(peer, head.sequence);
+        }
+        self.free_reply_token(token);
+        true
     }
 
     /// False if there is no room yet.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Socket;
-use super::call::Call;
+use super::call::{Call, Glance};
 use super::calling::Callers;
 use super::receive::nothing_came;
 use super::state::{State, Want};
@@ -14,7 +14,7 @@ use super::timeouts::{Run, Timeouts};
 use crate::error;
 use crate::error::{Result, errno};
 use crate::link::{DropCause, PeerId};
-use crate::message::{Extras, Kind, Parts, RoutingId};
+use crate::message::{Extras, Kind, Message, Parts, RoutingId};
 use crate::options::SocketType::*;
 use crate::runtime::SequenceMap;
 use crate::sys::Time;
@@ -35,11 +35,16 @@ pub struct Completion {
 }
 
 /// One peer's unanswered requests, by wire sequence.
-#[derive(Default)]
 pub struct OpenRequests {
     by_sequence: SequenceMap<OpenRequest>,
     /// Starts at random, so that a late reply to a restarted client matches nothing.
-    last_sequence: Option<u64>,
+    last_sequence: u64,
+}
+
+impl Default for OpenRequests {
+    fn default() -> Self {
+        Self { by_sequence: SequenceMap::default(), last_sequence: fastrand::u64(..) >> 1 }
+    }
 }
 
 struct OpenRequest {
@@ -48,6 +53,16 @@ struct OpenRequest {
 }
 
 impl OpenRequests {
+    #[inline(always)]
+    fn next_sequence(&self, mask: u64) -> u64 {
+        let mut sequence = (self.last_sequence + 1) & mask;
+        // Only a narrow sequence can come round to a request that is still open.
+        while mask != u64::MAX && self.by_sequence.get(sequence).is_some() {
+            sequence = (sequence + 1) & mask;
+        }
+        sequence
+    }
+
     fn has(&self, run: &Run, sequence: u64) -> bool {
         self.by_sequence.get(sequence).is_some_and(|request| request.id <= run.last_id)
     }
@@ -78,6 +93,24 @@ impl Requests {
         self.slots_taken += 1;
         self.last_id += 1;
         self.last_id
+    }
+
+    /// Remembers a request that has been queued, and returns its id.
+    #[inline(always)]
+    fn open(&mut self, of_peer: &mut OpenRequests, sequence: u64, user_context: usize) -> u64 {
+        let id = self.take_slot();
+        self.open += 1;
+        of_peer.last_sequence = sequence;
+        of_peer.by_sequence.insert(sequence, OpenRequest { id, user_context });
+        id
+    }
+
+    /// Whether as many are `open` as are about to be, if each unread completion brings another. A
+    /// program that keeps many requests open would otherwise pass them all back and forth in one
+    /// batch, with one side always idle. So an idle peer gets the first half early.
+    #[inline(always)]
+    fn is_half_way(&self, open: usize) -> bool {
+        (1..=open).contains(&self.completions.len())
     }
 
     #[inline]
@@ -143,7 +176,21 @@ impl Requests {
 impl Socket {
     #[inline(always)]
     pub fn completion(self, wait: bool) -> Result<Completion> {
-        let mut call = self.enter()?;
+        let mut glance = self.glance()?;
+        // While another completion stays behind, nothing changes for anyone who watches.
+        let pop =
+            |requests: &mut Requests| (requests.completions.len() > 1).then(|| requests.pop());
+        match glance.step(|state| pop(&mut state.requests)).flatten() {
+            Some(completion) => Ok(completion),
+            None => glance.completion(wait),
+        }
+    }
+}
+
+impl Glance {
+    #[inline(never)]
+    fn completion(self, wait: bool) -> Result<Completion> {
+        let mut call = self.into_call();
         if !call.requests.has_completion() {
             if matches!(call.socket_type, Pub | Sub | XPub | XSub) {
                 return Err(call.unsupported("completions"));
@@ -163,27 +210,14 @@ impl State {
         record: &mut Outgoing<'_>,
         user_context: usize,
     ) -> Result<u64> {
-        let (open, mask) = (&mut self.standings[peer].requests, self.links[peer].sequence_mask);
-        let last = open.last_sequence.get_or_insert_with(|| fastrand::u64(..) >> 1);
-        let sequence = loop {
-            *last += 1;
-            // Only a narrow sequence can come round to a request that is still open.
-            if mask == u64::MAX || open.by_sequence.get(*last & mask).is_none() {
-                break *last & mask;
-            }
-        };
+        let open = &mut self.standings[peer].requests;
+        let sequence = open.next_sequence(self.links[peer].sequence_mask);
         record.head.sequence = sequence;
         self.links.push(peer, &record.head, record.parts)?;
-        let id = self.requests.take_slot();
-        open.by_sequence.insert(sequence, OpenRequest { id, user_context });
-        let open = open.by_sequence.len();
-        self.requests.open += 1;
+        let id = self.requests.open(open, sequence, user_context);
         self.requests.timeouts.add(peer, sequence, id, record.head.extras.timeout_ms);
-        // A program that keeps many requests open would otherwise pass them all back and forth in
-        // one batch, with one side always idle. So an idle peer gets the first half early.
-        if (1..=open).contains(&self.requests.completions.len())
-            && self.links.gathered(peer) == open
-        {
+        let open = open.by_sequence.len();
+        if self.requests.is_half_way(open) && self.links.gathered(peer) == open {
             self.links.flush();
         }
         self.pace();
@@ -192,6 +226,35 @@ impl State {
             self.start_timeouts();
         }
         Ok(id)
+    }
+
+    /// As [`Self::push_request`], for one that needs no decision. `None` leaves it to go that way.
+    #[inline(always)]
+    pub(super) fn request_in_streak(
+        &mut self,
+        target: Option<&[u8]>,
+        parts: &[Message],
+        timeout_ms: u32,
+        user_context: usize,
+    ) -> Option<u64> {
+        let (peer, mut head) = self.streak_for(Kind::Request, target, parts)?;
+        head.extras.timeout_ms = self.timeout_or_default(timeout_ms);
+        let (open, requests) = (&mut self.standings[peer].requests, &mut self.requests);
+        let (sequence, earlier) =
+            (open.next_sequence(self.links[peer].sequence_mask), open.by_sequence.len());
+        head.sequence = sequence;
+        let ends_half = requests.is_half_way(earlier + 1)
+            && self.links.gathered(peer) + self.links.streak_len() == earlier;
+        if ends_half
+            || requests.slots_taken >= SLOTS
+            || !requests.timeouts.is_continued_by(peer, sequence, head.extras.timeout_ms)
+            || !self.links.extend_streak(&head, parts)
+        {
+            return None;
+        }
+        let id = requests.open(open, sequence, user_context);
+        requests.timeouts.add_next(id);
+        Some(id)
     }
 
     #[inline]
@@ -223,9 +286,11 @@ impl State {
                 Ok(room) => *parts = room,
                 Err(error) => extras.errno = error.errno(),
             }
-            link.pop(apart, |index, part| {
-                _ = (index < parts.len()).then(|| parts.put(index, part))
-            });
+            link.pop(
+                apart,
+                #[inline(always)]
+                |index, part| _ = (index < parts.len()).then(|| parts.put(index, part)),
+            );
         }
         (0..late).for_each(|_| self.links.count_drop(peer, DropCause::LateReply));
         self.links.tidy(peer);

@@ -88,7 +88,8 @@ impl State {
         let token = self.reply_tokens.issue(peer, &mut self.standings[peer], &head);
         let (source, extras) = (self.target_of(peer), head.extras);
         let next = self.links[peer].flows_on().map(|next| next.kind);
-        self.delivered(peer, head.kind, next);
+        let taken = self.delivered(peer, head.kind, next);
+        self.finish(taken);
         Ok(Some(Record { source, token, parts, extras }))
     }
 

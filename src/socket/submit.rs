@@ -1,7 +1,7 @@
 //! Sending and requesting: find a peer with room, or say why there is none.
 
 use super::Socket;
-use super::call::Call;
+use super::call::{Call, Glance};
 use super::state::State;
 use crate::error;
 use crate::error::Result;
@@ -28,6 +28,7 @@ pub struct Outgoing<'a> {
     pub settled_on: u64,
     /// The call has been waiting, so a target that it cannot find is one that will reconnect.
     pub has_waited: bool,
+    went_to: Option<PeerId>,
 }
 
 /// Why a record cannot be admitted just now.
@@ -50,7 +51,14 @@ pub enum Choice {
 impl<'a> Outgoing<'a> {
     #[inline]
     pub fn new(kind: Kind, target: Option<&'a [u8]>, parts: &'a mut [Message]) -> Result<Self> {
-        Ok(Self { target, head: head_of(kind, parts)?, parts, settled_on: 0, has_waited: false })
+        Ok(Self {
+            target,
+            head: head_of(kind, parts)?,
+            parts,
+            settled_on: 0,
+            has_waited: false,
+            went_to: None,
+        })
     }
 }
 
@@ -74,7 +82,35 @@ impl Socket {
         parts: &mut [Message],
         submit: &mut Submit,
     ) -> Result<()> {
-        let mut call = self.enter_informed()?;
+        let mut glance = self.glance()?;
+        if glance.step(|state| state.send_in_streak(target, parts)) {
+            return Ok(());
+        }
+        glance.send(target, parts, submit)
+    }
+
+    /// A `timeout_ms` of 0 stands for the socket's option.
+    #[inline(always)]
+    pub fn request(
+        self,
+        target: Option<&[u8]>,
+        parts: &mut [Message],
+        timeout_ms: u32,
+        submit: &mut Submit,
+    ) -> Result<()> {
+        let (mut glance, context) = (self.glance()?, submit.user_context);
+        match glance.step(|state| state.request_in_streak(target, parts, timeout_ms, context)) {
+            Some(id) => submit.id = id,
+            None => glance.request(target, parts, timeout_ms, submit)?,
+        }
+        Ok(())
+    }
+}
+
+impl Glance {
+    #[inline(never)]
+    fn send(self, target: Option<&[u8]>, parts: &mut [Message], submit: &mut Submit) -> Result<()> {
+        let mut call = self.into_informed_call();
         match (call.socket_type, target) {
             (Pair | Dealer, None) | (Router, Some(_)) => {}
             (Stream, Some(target)) => check_stream_send(target, parts, call.links.options())?,
@@ -84,16 +120,15 @@ impl Socket {
         call.submit(&mut Outgoing::new(Kind::Data, target, parts)?, submit)
     }
 
-    /// A `timeout_ms` of 0 stands for the socket's option.
-    #[inline]
-    pub fn request(
+    #[inline(never)]
+    fn request(
         self,
         target: Option<&[u8]>,
         parts: &mut [Message],
         timeout_ms: u32,
         submit: &mut Submit,
     ) -> Result<()> {
-        let mut call = self.enter_informed()?;
+        let mut call = self.into_informed_call();
         let mut record = call.outgoing_request(target, parts, timeout_ms)?;
         call.submit(&mut record, submit)
     }
@@ -123,11 +158,36 @@ impl State {
             _ => return Err(self.unsupported("zlink_request")),
         }
         let mut record = Outgoing::new(Kind::Request, target, parts)?;
-        record.head.extras.timeout_ms = match timeout_ms {
-            0 => self.links.options().request_timeout_ms as u32,
-            _ => timeout_ms,
-        };
+        record.head.extras.timeout_ms = self.timeout_or_default(timeout_ms);
         Ok(record)
+    }
+
+    #[inline(always)]
+    pub(super) fn timeout_or_default(&self, timeout_ms: u32) -> u32 {
+        if timeout_ms == 0 { self.links.options().request_timeout_ms as u32 } else { timeout_ms }
+    }
+
+    /// The peer of the streak, if a record of this kind and for this target may be part of it.
+    #[inline(always)]
+    pub(super) fn streak_for(
+        &self,
+        kind: Kind,
+        target: Option<&[u8]>,
+        parts: &[Message],
+    ) -> Option<(PeerId, Head)> {
+        let peer = self.links.streak_peer(kind)?;
+        let is_theirs = match target {
+            None => matches!(self.socket_type, Pair | Dealer),
+            Some(target) => self.socket_type == Router && *self.links[peer].id == *target,
+        };
+        let is_plain = parts.len() <= MAX_PARTS && !self.links.may_have_letters();
+        (is_theirs && is_plain).then(|| (peer, Head::of(kind, parts)))
+    }
+
+    #[inline(always)]
+    fn send_in_streak(&mut self, target: Option<&[u8]>, parts: &[Message]) -> bool {
+        let Some((_, head)) = self.streak_for(Kind::Data, target, parts) else { return false };
+        self.links.extend_streak(&head, parts)
     }
 }
 
@@ -137,7 +197,13 @@ impl Call {
         let state = &mut **self;
         state.links.counters.metrics.submits += 1;
         match state.try_submit(record, submit) {
-            Ok(None) => Ok(()),
+            Ok(None) => {
+                // A DEALER with several peers chooses afresh for each record.
+                if let Some(peer) = record.went_to.filter(|_| state.rotation.len() <= 1) {
+                    state.links.start_streak(peer, record.head.kind);
+                }
+                Ok(())
+            }
             refused => self.submit_refused(record, submit, refused),
         }
     }
@@ -159,6 +225,9 @@ impl State {
             None if self.socket_type == Dealer => self.choose_by_weight(record, submit.wait)?,
             None => self.choose_partner(record)?,
         };
+        if let Choice::Peer(peer) = choice {
+            record.went_to = Some(peer);
+        }
         match choice {
             Choice::Peer(peer) if record.head.kind == Kind::Request => {
                 submit.id = self.push_request(peer, record, submit.user_context)?;

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use super::Socket;
 use super::conflated::Conflated;
 use super::filters::Filters;
-use super::receive::{Delivery, Slots};
+use super::receive::{Delivery, Slots, Taken};
 use super::state::State;
 use super::subscriptions::{FILTER_BYTES_MAX, change_as_data};
 use crate::error;
@@ -110,7 +110,7 @@ impl State {
     }
 
     /// An XSUB leaves the filtering to its publishers.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn wants(&self, topic: &[u8]) -> bool {
         self.socket_type == XSub
             || self.subscriber.matcher.is_match(topic) != self.links.options().invert_matching
@@ -140,17 +140,6 @@ impl State {
         true
     }
 
-    /// As [`Self::pass_turn`], which a lone peer whose next topic is wanted can do without.
-    #[inline(never)]
-    fn pass_publication(&mut self, peer: PeerId, is_plain: bool) {
-        let link = &self.links[peer];
-        let next = link.flows_on().filter(|next| is_plain && next.kind == Kind::Data);
-        if !next.and(link.inbox().front_part()).is_some_and(|topic| self.wants(topic)) {
-            self.pass_turn(peer);
-        }
-    }
-
-    #[inline(always)]
     pub(super) fn take_publication(
         &mut self,
         buffer: &mut [u8],
@@ -161,31 +150,69 @@ impl State {
             self.links.read_letters();
             self.process_events();
         }
-        let room = parts.room();
         if let Some(record) = self.subscriber.conflated.front() {
-            out.fit_topic(&record[0], buffer, record.len() - 1, room)?;
+            out.fit_topic(&record[0], buffer, record.len() - 1, parts.room())?;
             let record = self.subscriber.conflated.pop().into_iter().flatten();
             record.skip(1).enumerate().for_each(|(index, part)| parts.put_message(index, part));
         } else {
-            let Some(&peer) = self.deliverable.front() else { return Ok(false) };
-            let is_plain = self.deliverable.len() == 1 && !self.conflates(peer);
-            let link = &mut self.links[peer];
-            let inbox = link.inbox();
-            let (Some(head), Some(topic)) = (inbox.front(), inbox.front_part()) else {
+            let taken = self.pop_any_publication(buffer, parts, out, 1)?;
+            if !self.finish(taken) {
                 return Ok(false);
-            };
-            out.fit_topic(topic, buffer, head.parts as usize - 1, room)?;
-            link.pop(false, |index, part| _ = (index > 0).then(|| parts.put(index - 1, part)));
-            // The topic that has just passed the filters need not be matched again.
-            let last = &buffer[..out.topic_len];
-            let next = link.flows_on().filter(|next| is_plain && next.kind == Kind::Data);
-            if next.and(link.inbox().front_part()).is_none_or(|topic| topic != last) {
-                self.pass_publication(peer, is_plain);
             }
         }
         if out.parts == 0 {
             return Err(error!(EPROTO, "a publication had a topic and no part"));
         }
         Ok(true)
+    }
+
+    /// Leaves whatever is conflated or malformed to [`Self::take_publication`].
+    #[inline(always)]
+    pub(super) fn pop_publication(
+        &mut self,
+        buffer: &mut [u8],
+        parts: &mut (impl Slots + ?Sized),
+        out: &mut Delivery,
+    ) -> Result<Taken> {
+        match self.subscriber.conflated.is_empty() {
+            true => self.pop_any_publication(buffer, parts, out, 2),
+            false => Ok(Taken::Nothing),
+        }
+    }
+
+    #[inline(always)]
+    fn pop_any_publication(
+        &mut self,
+        buffer: &mut [u8],
+        parts: &mut (impl Slots + ?Sized),
+        out: &mut Delivery,
+        fewest_parts: u32,
+    ) -> Result<Taken> {
+        let Some(&peer) = self.deliverable.front() else { return Ok(Taken::Nothing) };
+        let keeps_turn = self.deliverable.len() == 1 && !self.conflates(peer);
+        let link = &mut self.links[peer];
+        let head = link.inbox().front().filter(|head| head.parts >= fewest_parts);
+        let Some((head, topic)) = head.zip(link.inbox().front_part()) else {
+            return Ok(Taken::Nothing);
+        };
+        out.fit_topic(topic, buffer, head.parts as usize - 1, parts.room())?;
+        link.pop(
+            false,
+            #[inline(always)]
+            |index, part| {
+                if index > 0 {
+                    parts.put(index - 1, part);
+                }
+            },
+        );
+        let link = &self.links[peer];
+        let next = link.flows_on().filter(|next| keeps_turn && next.kind == Kind::Data);
+        // The topic that has just passed the filters need not be matched again.
+        Ok(match next.and(link.inbox().front_part()) {
+            Some(topic) if topic == &buffer[..out.topic_len] || self.wants(topic) => {
+                Taken::Midstream
+            }
+            _ => Taken::Last(peer),
+        })
     }
 }

@@ -48,22 +48,32 @@ impl Default for Timeouts {
 }
 
 impl Timeouts {
+    /// Whether such a request would share the entry, and the clock, of the one before it.
+    #[inline(always)]
+    pub fn is_continued_by(&self, peer: PeerId, sequence: u64, timeout_ms: u32) -> bool {
+        let next = |run: &Run| (run.peer, run.end, run.timeout_ms);
+        self.growing.as_ref().map(next) == Some((peer, sequence, timeout_ms))
+    }
+
+    /// Adds a request that [`Self::is_continued_by`] holds for.
+    #[inline(always)]
+    pub fn add_next(&mut self, id: u64) {
+        if let Some(run) = &mut self.growing {
+            (run.end, run.last_id) = (run.end + 1, id);
+        }
+    }
+
     /// [`Self::start`] must follow within a tick.
     #[inline(always)]
     pub fn add(&mut self, peer: PeerId, sequence: u64, id: u64, timeout_ms: u32) {
-        match &mut self.growing {
-            Some(run) if (run.peer, run.end, run.timeout_ms) == (peer, sequence, timeout_ms) => {
-                (run.end, run.last_id) = (sequence + 1, id);
-            }
-            _ => {
-                self.start();
-                let (first, end) = (sequence, sequence + 1);
-                self.growing =
-                    Some(Run { due: Time::NEVER, last_id: id, peer, first, end, timeout_ms });
-                if timeout_ms < SHARED_MIN_MS {
-                    self.start();
-                }
-            }
+        if self.is_continued_by(peer, sequence, timeout_ms) {
+            return self.add_next(id);
+        }
+        self.start();
+        let (first, end) = (sequence, sequence + 1);
+        self.growing = Some(Run { due: Time::NEVER, last_id: id, peer, first, end, timeout_ms });
+        if timeout_ms < SHARED_MIN_MS {
+            self.start();
         }
     }
 
