@@ -148,6 +148,7 @@ TEST(oneways_that_outrun_the_program_are_slowed_and_not_lost) {
 TEST(oneways_that_the_program_never_takes_do_not_stop_heartbeats) {
     void *router = test_socket(ZLINK_SOCKET_ROUTER);
     set_int64(router, ZLINK_OPT_RCVHWM, 100);
+    set_int(router, ZLINK_OPT_BOLT_HEARTBEAT_IVL, 500);
     const bolt_link_t link = serve_bolt(router);
     write_bolt(link.peer, oneway_frame(HI));
     WAIT_UNTIL(totals_of(router).waiting == 1);

@@ -18,7 +18,7 @@ use crate::transport::{Endpoint, Listener, Wire};
 /// Connections accepted in one turn, so that a crowd cannot starve those already in.
 const ACCEPTS: usize = 64;
 /// With no descriptors left, no new edge announces the clients that wait.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+pub(super) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Binding {
     /// With wildcards filled in, and as the program wrote it.
@@ -151,6 +151,11 @@ impl Links {
         for _ in 0..ACCEPTS {
             let Some(binding) = self.bindings.get_mut(key) else { return };
             binding.queued = false;
+            if let (Door::Network(_), Err(error)) = (&self.bindings[key].door, self.check_remains())
+            {
+                return self.put_off_accepting(key, error, now);
+            }
+            let binding = &self.bindings[key];
             let Door::Network(listener) = &binding.door else { return };
             let wire = binding.wire;
             let lane = match listener.accept(&binding.options) {
@@ -167,14 +172,16 @@ impl Links {
                     self.notice_lane(lane, NoticeKind::Accepted, self.lanes[lane].fd());
                     self.run_lane(lane, now);
                 }
-                Err(error) => {
-                    self.notice_binding(key, NoticeKind::AcceptFailed, error.errno() as u64);
-                    let name = Arc::clone(&self.bindings[key].name);
-                    self.note_failure(&name, &error.during("cannot accept"));
-                    return self.deadlines.set(Unit::Binding(key), now + ACCEPT_RETRY);
-                }
+                Err(error) => return self.put_off_accepting(key, error, now),
             }
         }
         self.queue_binding(key);
+    }
+
+    fn put_off_accepting(&mut self, key: usize, error: Error, now: Time) {
+        self.notice_binding(key, NoticeKind::AcceptFailed, error.errno() as u64);
+        let name = Arc::clone(&self.bindings[key].name);
+        self.note_failure(&name, &error.during("cannot accept"));
+        self.deadlines.set(Unit::Binding(key), now + ACCEPT_RETRY);
     }
 }

@@ -31,11 +31,32 @@ pub struct Linger {
     check_ms: u16,
     /// Only the peer's own close shows that it has read what was sent.
     awaits_close: bool,
+    stall: Option<Stall>,
+}
+
+/// Ends a linger that has no other limit, once the peer stops taking what is left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Stall {
+    patience_ms: i32,
+    next_look: Time,
+    /// What the outbox and the kernel held at the last look.
+    left: (usize, usize),
+}
+
+impl Stall {
+    fn is_hopeless(&mut self, lane: &Lane, now: Time) -> bool {
+        if now < self.next_look {
+            return false;
+        }
+        self.next_look = now.after_ms(self.patience_ms);
+        let left = (lane.outbox.len(), lane.stream.unacknowledged());
+        std::mem::replace(&mut self.left, left) == left
+    }
 }
 
 impl Linger {
     fn until(until: Time) -> Self {
-        Self { until, step: Step::Writing, check_ms: 1, awaits_close: false }
+        Self { until, step: Step::Writing, check_ms: 1, awaits_close: false, stall: None }
     }
 }
 
@@ -78,10 +99,25 @@ impl Links {
         self.dismiss(peer, linger_ms, Ending::Removed);
     }
 
+    /// Ends a STREAM client after what was sent to it. Servers do that all day, so even with no
+    /// limit on lingering, a client that stops reading must not keep its descriptor.
+    pub fn close_client(&mut self, peer: PeerId) {
+        let (linger_ms, patience_ms) = (self.options.linger, self.options.handshake_ivl);
+        let Channel::Wire { application, .. } = self.peers[peer].channel else { return };
+        self.remove_peer(peer, linger_ms);
+        if let Some(Lane { phase: Phase::Closing(linger), .. }) = self.lanes.get_mut(application)
+            && (linger_ms < 0 && patience_ms > 0)
+        {
+            linger.stall =
+                Some(Stall { patience_ms, next_look: Time::ZERO, left: (usize::MAX, 0) });
+            self.run_closing(application, Time::now());
+        }
+    }
+
     /// Ends a peer that the socket has no place for.
     pub fn reject_peer(&mut self, peer: PeerId, reason: Error) {
         let address = self.peers[peer].address().to_owned();
-        self.note_failure(&address, &reason);
+        self.note_peer_failure(self.peers[peer].origin, &address, &reason);
         self.dismiss(peer, 0, Ending::Lost(None));
     }
 
@@ -193,7 +229,9 @@ impl Links {
         }
         let parted = linger.step != Step::Writing && lane.is_flushed();
         let delivered = parted && !linger.awaits_close && lane.is_acknowledged();
-        if !alive || delivered || now >= linger.until || lane.readable && !lane.discard_input() {
+        let is_over = now >= linger.until
+            || linger.stall.as_mut().is_some_and(|stall| stall.is_hopeless(lane, now));
+        if !alive || delivered || is_over || lane.readable && !lane.discard_input() {
             self.drop_lane(id);
             return sibling.into_iter().for_each(|sibling| self.queue_lane(sibling));
         }
@@ -201,7 +239,7 @@ impl Links {
             linger.step = Step::Ended;
             lane.stream.shut_down(Shutdown::Write);
         }
-        let mut due = linger.until;
+        let mut due = linger.until.min(linger.stall.map_or(Time::NEVER, |stall| stall.next_look));
         if lane.is_flushed() && !linger.awaits_close {
             due = due.min(now + Duration::from_millis(linger.check_ms.into()));
             linger.check_ms = (linger.check_ms * 2).min(ACK_CHECK_MAX_MS);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::binding::ACCEPT_RETRY;
 use super::inproc::Letter;
 use super::notice::unique_id;
 use super::{
@@ -34,6 +35,7 @@ pub struct Dial {
     pause_ms: i32,
     /// From when the loss of the present connection starts the pauses afresh.
     accepted_at: Time,
+    redials: bool,
 }
 
 impl Dial {
@@ -44,13 +46,13 @@ impl Dial {
     }
 
     fn has_given_up(&self) -> bool {
-        self.attempt.state == AttemptState::Failed && self.options.reconnect_ivl <= 0
+        self.attempt.state == AttemptState::Failed && !self.redials
     }
 
     /// None if there is to be no redial.
     fn next_pause_ms(&mut self) -> Option<i32> {
         let (base, cap) = (self.options.reconnect_ivl, self.options.reconnect_ivl_max);
-        (base > 0).then(|| match cap {
+        self.redials.then(|| match cap {
             0 => base.saturating_add(fastrand::i32(0..base)),
             _ => {
                 self.pause_ms = self.pause_ms.saturating_mul(2).clamp(base.min(cap), cap);
@@ -89,6 +91,7 @@ impl Links {
             known_id: self.options.connect_routing_id[..].into(),
             pause_ms: 0,
             accepted_at: Time::NEVER,
+            redials: self.options.reconnect_ivl > 0,
         });
         self.attempts_changed = true;
         self.dial(key, Time::now());
@@ -106,6 +109,14 @@ impl Links {
 
     pub fn close_dials(&mut self, linger_ms: i32) {
         self.remove_dials(|_| true, linger_ms);
+    }
+
+    /// Keeps the connections that there are, and replaces none that ends.
+    pub fn stop_redialling(&mut self) {
+        for (key, dial) in &mut self.dials {
+            dial.redials = false;
+            self.deadlines.cancel(Unit::Dial(key));
+        }
     }
 
     fn remove_dials(
@@ -158,6 +169,10 @@ impl Links {
 
     /// Starts an attempt.
     pub(super) fn dial(&mut self, key: usize, now: Time) {
+        if let (Some(_), Err(error)) = (&self.dials[key].dialler, self.check_remains()) {
+            self.note_failure(&Arc::clone(&self.dials[key].name), &error.during("cannot dial"));
+            return self.deadlines.set(Unit::Dial(key), now + ACCEPT_RETRY);
+        }
         let dial = &mut self.dials[key];
         self.attempts_changed |= dial.set_state(AttemptState::Connecting);
         let intent_id = dial.attempt.intent_id;
@@ -265,6 +280,7 @@ impl Links {
         let dial = &mut self.dials[key];
         if now >= std::mem::replace(&mut dial.accepted_at, Time::NEVER) {
             dial.pause_ms = 0;
+            self.counters.logged_failures.clear();
         }
         dial.targets.pop();
         if failure.stage == FailureStage::Transport && !dial.targets.is_empty() {

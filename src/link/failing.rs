@@ -5,8 +5,8 @@ use std::net::Shutdown;
 use super::lane::Phase;
 use super::peer::Channel;
 use super::{
-    DisconnectReason, DropCause, Ending, Failure, FailureKind, FailureStage, LinkEvent, Links,
-    NoticeKind, Origin, PeerId, Unit,
+    DisconnectReason, Ending, Failure, FailureKind, FailureStage, LinkEvent, Links, NoticeKind,
+    Origin, PeerId, Unit,
 };
 use crate::error::{self, Error};
 use crate::protocol::{Fault, FaultDetail, Step, StreamKind};
@@ -24,8 +24,21 @@ impl Links {
     #[cold]
     pub(super) fn fail_writing(&mut self, id: usize, error: Error) {
         let now = Time::now();
-        let fault = self.salvage(id, now).unwrap_or_else(|| error.into());
-        self.fail_lane(id, fault, now);
+        match self.salvage(id, now) {
+            None if self.lanes[id].undecoded.is_some() => self.read_to_end(id),
+            fault => self.fail_lane(id, fault.unwrap_or_else(|| error.into()), now),
+        }
+    }
+
+    /// Keeps a dead lane whose input inflates, until there has been room for all of that.
+    fn read_to_end(&mut self, id: usize) {
+        let lane = &mut self.lanes[id];
+        self.counters.count_unwritten(lane.outbox.records());
+        lane.outbox.clear();
+        lane.peer.into_iter().for_each(|peer| self.unblock(peer));
+        if self.may_read(id) {
+            self.queue_lane(id);
+        }
     }
 
     /// Decodes all that the kernel holds for an attached lane, whatever its limit, unless it inflates.
@@ -56,10 +69,9 @@ impl Links {
         let failure = Failure::new(stage, error);
         // Clients come and go, and must not bury the failures of others.
         let has_left = stage == FailureStage::Established
-            && failure.kind == FailureKind::ConnectionLost
-            && failure.error.errno() != error::errno::ETIMEDOUT;
+            && matches!(failure.error.errno(), error::errno::ECONNRESET | error::errno::EPIPE);
         if !has_left || matches!(origin, Origin::Dial(_)) {
-            self.note_failure(&self.lane_facts(id).remote, &failure.error);
+            self.note_peer_failure(origin, &self.lane_facts(id).remote, &failure.error);
         }
         let errno = failure.error.errno() as u64;
         match (stage, step) {
@@ -114,8 +126,7 @@ impl Links {
             _ = lane.write();
             lane.discard_input();
         }
-        self.counters.unwritten += lane.outbox.records() as u64;
-        self.counters.count_drops(DropCause::Unsent, lane.outbox.records());
+        self.counters.count_unwritten(lane.outbox.records());
         self.deregister(lane.stream.fd());
         // A forked child may hold a copy, which would keep the connection open.
         lane.stream.shut_down(Shutdown::Both);
@@ -136,6 +147,7 @@ impl Links {
             Channel::Pipe(_) => self.attached.pipes -= 1,
             _ => self.attached.wires -= 1,
         }
+        self.keep_remains(id);
         self.events.push_back(LinkEvent::Ended(id, ending));
         self.recount();
     }

@@ -13,7 +13,7 @@ pub fn manual(options: &Options) -> [Option<u64>; 2] {
 }
 
 /// 0 means none.
-fn as_limit(bytes: u64) -> usize {
+pub(super) fn as_limit(bytes: u64) -> usize {
     usize::try_from(bytes).ok().filter(|&bytes| bytes > 0).unwrap_or(usize::MAX)
 }
 

@@ -17,6 +17,7 @@ mod pairing;
 mod peer;
 mod pipe;
 mod reading;
+mod remains;
 mod stance;
 mod streak;
 mod tally;
@@ -113,6 +114,9 @@ pub struct Links {
     dials: Slab<Dial>,
     /// Accepted lanes that wait for their sibling, by where they came in and the peer's routing id.
     unpaired: HashMap<(Origin, RoutingId), usize>,
+    /// What each peer that has ended with unread records counts for, and the sum.
+    remains: HashMap<PeerId, usize>,
+    remains_cost: usize,
 
     runnable: VecDeque<Unit>,
     deadlines: Deadlines<Unit>,
@@ -165,6 +169,8 @@ impl Links {
             bindings: Slab::new(),
             dials: Slab::new(),
             unpaired: HashMap::default(),
+            remains: HashMap::default(),
+            remains_cost: 0,
             runnable: VecDeque::new(),
             deadlines: Deadlines::default(),
             pacing: Pacing::default(),

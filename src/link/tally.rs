@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::peer::Channel;
-use super::{Counters, DropCause, Links, PeerId, Traffic};
+use super::{Counters, DropCause, Links, Origin, PeerId, Traffic};
 use crate::error::Error;
 use crate::runtime::log::{self, Level, log, printable};
 
@@ -109,6 +109,12 @@ impl Counters {
         }
     }
 
+    /// Records that were in a connection's queue when it failed.
+    pub(super) fn count_unwritten(&mut self, records: usize) {
+        self.unwritten += records as u64;
+        self.count_drops(DropCause::Unsent, records);
+    }
+
     /// Logs the first drop of a cause, and again whenever the count has doubled.
     #[inline(never)]
     fn add_drops(&mut self, cause: DropCause, records: u64) {
@@ -145,6 +151,20 @@ impl Links {
 
     #[cold]
     pub fn note_failure(&mut self, endpoint: &str, error: &Error) {
+        self.note_failure_of(endpoint, endpoint, error);
+    }
+
+    /// A client that redials comes from a new port each time, so its host stands for it.
+    #[cold]
+    pub(super) fn note_peer_failure(&mut self, origin: Origin, address: &str, error: &Error) {
+        let who = match origin {
+            Origin::Binding(_) => address.rsplit_once(':').map_or(address, |(host, _)| host),
+            Origin::Dial(_) => address,
+        };
+        self.note_failure_of(who, address, error);
+    }
+
+    fn note_failure_of(&mut self, who: &str, endpoint: &str, error: &Error) {
         let Counters { label, failures, last_failure, logged_failures, .. } = &mut self.counters;
         *failures += 1;
         *last_failure = printable(&format!("{endpoint}: {error}"));
@@ -152,7 +172,7 @@ impl Links {
             if logged_failures.len() == REMEMBERED_FAILURES {
                 logged_failures.clear();
             }
-            let is_new = logged_failures.insert(last_failure.clone());
+            let is_new = logged_failures.insert(format!("{who}: {error}"));
             log!(if is_new { Level::Warn } else { Level::Debug }, "{label}: {last_failure}");
         }
     }

@@ -396,7 +396,7 @@ impl RecordQueue {
     }
 
     #[inline(always)]
-    fn heap_bytes(&self) -> usize {
+    pub fn heap_bytes(&self) -> usize {
         self.words.capacity() * WORD
     }
 }

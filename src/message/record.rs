@@ -85,8 +85,9 @@ impl Head {
         Self::cost_of(self.parts, self.bytes)
     }
 
+    /// A failure may have no part, and must fill a queue all the same.
     #[inline]
     pub fn cost_of(parts: u32, bytes: usize) -> usize {
-        bytes + parts as usize * PART_CHARGE
+        bytes + parts.max(1) as usize * PART_CHARGE
     }
 }

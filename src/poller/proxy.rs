@@ -5,7 +5,7 @@ use super::set::Set;
 use crate::error::Result;
 use crate::message::{Message, run_free_functions};
 use crate::runtime::ready;
-use crate::socket::{Broker, Socket};
+use crate::socket::{BROKER_RETRY, Broker, Socket};
 use crate::sys::Time;
 
 /// Records moved one way before the other gets its turn.
@@ -19,7 +19,9 @@ struct Direction {
 }
 
 impl Direction {
-    fn relay(&mut self, capture: Option<Socket>, has_broker: bool) -> Result<()> {
+    fn relay(&mut self, capture: Option<Socket>, broker: Option<&Broker>) -> Result<()> {
+        let has_broker = broker.is_some();
+        let answering = broker.filter(|broker| broker.clients.raw() == self.to.raw());
         for _ in 0..BURST {
             if self.held.is_empty() {
                 if !self.from.take_relayed(&mut self.held, has_broker)? {
@@ -31,7 +33,10 @@ impl Direction {
             }
             match self.to.put_relayed(&mut self.held, has_broker) {
                 Ok(true) => {}
-                Ok(false) => break,
+                Ok(false) => match answering {
+                    Some(broker) if broker.gives_up_on(&self.held[0])? => {}
+                    _ => break,
+                },
                 // One peer's stray record must not end the requests of all the others.
                 Err(why) if has_broker => self.to.drop_relayed(&why)?,
                 Err(why) => return Err(why),
@@ -78,12 +83,11 @@ impl Proxy {
             if !is_open || !is_due {
                 continue;
             }
-            direction.relay(self.capture, self.broker.is_some())?;
+            direction.relay(self.capture, self.broker.as_ref())?;
             if let Some(broker) = &mut self.broker
                 && broker.clients.raw() == direction.from.raw()
-                && direction.held.is_empty()
             {
-                broker.take_requests()?;
+                broker.take_requests(direction.held.first().map(|client| &client[..]))?;
             }
         }
         self.broker.as_mut().map_or(Ok(()), Broker::relay)
@@ -93,7 +97,17 @@ impl Proxy {
         let open = self.directions.iter().filter(|direction| self.is_open(direction));
         let own = if self.stopping { 0 } else { ready::STOP };
         open.fold(own, |mask, direction| mask | direction.mask(socket))
-            | self.broker.as_ref().map_or(0, |broker| broker.mask(socket))
+            | self.broker.as_ref().map_or(0, |broker| broker.mask(socket, self.stopping))
+    }
+
+    /// A broker looks again at plain data that waits, lest others wait behind it for too long.
+    fn deadline(&self) -> Time {
+        let Some(broker) = &self.broker else { return Time::NEVER };
+        let waits = |direction: &Direction| !direction.held.is_empty() && self.is_open(direction);
+        match self.directions.iter().any(waits) {
+            true => broker.deadline().min(Time::now() + BROKER_RETRY),
+            false => broker.deadline(),
+        }
     }
 }
 
@@ -115,8 +129,7 @@ pub fn proxy(frontend: Socket, backend: Socket, capture: Option<Socket>) -> Resu
                 set.modify(*slot, wanted)?;
             }
         }
-        let deadline = proxy.broker.as_ref().map_or(Time::NEVER, Broker::deadline);
-        let found = set.wait(slots.len(), deadline)?;
+        let found = set.wait(slots.len(), proxy.deadline())?;
         let events_of = |socket: Socket| {
             let ours = |slot| slots.iter().any(|end| end.1 == slot && end.0.raw() == socket.raw());
             found.iter().find(|&&(slot, _)| ours(slot)).map_or(0, |&(_, events)| events)

@@ -191,7 +191,7 @@ impl State {
     pub(super) fn target_removed(&mut self, target: &RoutingId) {
         if !self.routes.has(target) {
             self.end_waits(target, errno::ENOENT);
-            self.revoke_reply_tokens(target);
+            self.reply_tokens.condemn(target);
         }
     }
 

@@ -12,8 +12,8 @@ use super::state::State;
 use super::{Completion, Record, Socket, Submit};
 use crate::error;
 use crate::error::{Result, errno};
-use crate::link::DropCause;
-use crate::message::{Extras, Kind, Message, Parts, RoutingId};
+use crate::link::{DropCause, PeerId};
+use crate::message::{Extras, Head, Kind, Message, Parts, RoutingId};
 use crate::options::SocketType::{Dealer, Router};
 use crate::runtime::ready;
 use crate::sys::Time;
@@ -21,7 +21,9 @@ use crate::sys::Time;
 /// Records moved under one hold of a lock, and written together.
 const BATCH: usize = 256;
 /// Plain data shares the signal that a socket has room again, and may use it up.
-const RETRY: Duration = Duration::from_millis(50);
+pub const RETRY: Duration = Duration::from_millis(50);
+/// Of the replies that wait for one client. Small requests can ask for any amount of them.
+const BACKLOG_MAX: usize = 256 << 20;
 
 pub struct Broker {
     pub clients: Socket,
@@ -36,12 +38,46 @@ pub struct Broker {
     replies: Vec<Record>,
     /// For clients that have no room, so that they hold up nobody else.
     backlogs: HashMap<RoutingId, Backlog>,
+    /// Since when a client's plain record has been waiting for a worker.
+    data_held_since: Option<Time>,
+    /// That has lasted, so other clients' requests go ahead of all plain data.
+    is_passing_data: bool,
 }
 
 struct Backlog {
     replies: VecDeque<Record>,
     /// They are dropped if the client has taken none by then.
     until: Time,
+    cost: usize,
+}
+
+impl Backlog {
+    /// False if it had room only for a failure in the reply's place.
+    fn push(&mut self, reply: Record) -> bool {
+        let fits = self.cost < BACKLOG_MAX;
+        let reply = if fits { reply } else { failure(reply, errno::ENOMEM) };
+        self.cost += cost(&reply);
+        self.replies.push_back(reply);
+        fits
+    }
+
+    /// Passes on the first reply, if the client has room.
+    fn pass_one(&mut self, clients: &mut State) -> bool {
+        let Some(reply) = self.replies.front_mut() else { return false };
+        let cost_before = cost(reply);
+        let passed = clients.pass_reply(reply);
+        self.cost -= cost_before;
+        if passed {
+            self.replies.pop_front();
+        } else {
+            self.cost += cost(reply);
+        }
+        passed
+    }
+}
+
+fn cost(reply: &Record) -> usize {
+    Head::of(Kind::Reply, &reply.parts).cost()
 }
 
 impl Broker {
@@ -62,6 +98,8 @@ impl Broker {
             dispatched,
             replies,
             backlogs,
+            data_held_since: None,
+            is_passing_data: false,
         }))
     }
 
@@ -75,11 +113,12 @@ impl Broker {
     }
 
     /// What to wait for on `socket`, beside requests.
-    pub fn mask(&self, socket: Socket) -> i16 {
+    pub fn mask(&self, socket: Socket, is_stopping: bool) -> i16 {
+        let passes_data = self.is_passing_data && !self.is_held_up() && !is_stopping;
         let progress = |wanted: bool| if wanted { ready::PROGRESS } else { 0 };
         match socket.raw() == self.workers.raw() {
             true => ready::COMPLETION | progress(self.is_held_up()),
-            false => progress(!self.backlogs.is_empty()),
+            false => progress(!self.backlogs.is_empty()) | if passes_data { ready::IN } else { 0 },
         }
     }
 
@@ -91,20 +130,52 @@ impl Broker {
         }
     }
 
-    /// Takes a batch of the requests that are next, as far as the first record that is not one.
-    pub fn take_requests(&mut self) -> Result<()> {
-        if self.is_held_up() {
+    /// Takes a batch of the requests that are next. `held` is the client whose plain record no
+    /// worker has room for, if there is one.
+    pub fn take_requests(&mut self, held: Option<&[u8]>) -> Result<()> {
+        let mut clients = self.clients.enter_to_relay()?;
+        self.data_held_since = held.map(|_| self.data_held_since.unwrap_or_else(Time::now));
+        let has_lasted = self.data_held_since.is_some_and(|since| Time::now() >= since + RETRY);
+        if std::mem::replace(&mut self.is_passing_data, has_lasted) && !has_lasted {
+            clients.take_all_back();
+        }
+        if held.is_some() && !has_lasted {
             return Ok(());
         }
-        let mut clients = self.clients.enter_to_relay()?;
         while self.requests.len() < BATCH
-            && clients.next_record().is_some_and(|(_, head)| head.kind == Kind::Request)
+            && let Some((peer, &Head { kind, .. })) = clients.next_record()
         {
-            self.requests.extend(clients.take_owned()?);
+            match (kind, held) {
+                (Kind::Request, _) if self.may_ask(&clients, peer, held) => {
+                    self.requests.extend(clients.take_owned()?);
+                }
+                (Kind::Request, _) | (_, Some(_)) => clients.set_aside(peer),
+                (_, None) => break,
+            }
         }
         clients.read_ahead();
         drop(clients);
         self.show_capture(&self.requests)
+    }
+
+    /// A client that may not is taken back with its next reply, or when its data has gone.
+    #[inline]
+    fn may_ask(&self, clients: &State, peer: PeerId, held: Option<&[u8]>) -> bool {
+        let id = &clients.links[peer].id;
+        let is_behind = !self.backlogs.is_empty()
+            && clients.standings[peer].reply_tokens > 0
+            && self.backlogs.contains_key(id);
+        !is_behind && !clients.has_its_share(peer) && held != Some(id)
+    }
+
+    /// Whether a worker's plain record for this client, which has no room, is dropped and counted.
+    /// It waits for as long as the client takes some, or nobody else could be behind it.
+    pub fn gives_up_on(&self, client: &[u8]) -> Result<bool> {
+        let mut clients = self.clients.enter()?;
+        let has_others = clients.admitted_peers > 1 || !self.dispatched.is_empty();
+        let gives_up = clients.has_stalled(client) && has_others;
+        clients.links.counters.count_drops(DropCause::Unsent, gives_up.into());
+        Ok(gives_up)
     }
 
     /// Passes on what it can, each way.
@@ -186,8 +257,7 @@ impl Broker {
         let patience = || Time::now().after_ms(timeout_ms);
         clients.links.cork();
         self.backlogs.retain(|_, backlog| {
-            while backlog.replies.front_mut().is_some_and(|reply| clients.pass_reply(reply)) {
-                backlog.replies.pop_front();
+            while backlog.pass_one(clients) {
                 backlog.until = patience();
             }
             if Time::now() >= backlog.until {
@@ -197,9 +267,12 @@ impl Broker {
         });
         for mut reply in self.replies.drain(..) {
             if !clients.pass_reply(&mut reply) {
-                let new = || Backlog { replies: VecDeque::new(), until: patience() };
+                let new = || Backlog { replies: VecDeque::new(), until: patience(), cost: 0 };
                 let backlog = self.backlogs.entry(reply.source.clone()).or_insert_with(new);
-                backlog.replies.push_back(reply);
+                clients
+                    .links
+                    .counters
+                    .count_drops(DropCause::Unsent, (!backlog.push(reply)).into());
             }
         }
         if !self.backlogs.is_empty() {
@@ -207,6 +280,14 @@ impl Broker {
         }
         clients.links.uncork();
         clients.links.flush();
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        if let Ok(mut clients) = self.clients.enter() {
+            clients.take_all_back();
+        }
     }
 }
 
@@ -238,8 +319,14 @@ impl State {
     fn pass_reply(&mut self, reply: &mut Record) -> bool {
         let Record { source, token, parts, extras } = reply;
         let addressed = self.address_reply(source, *token, extras.clone(), parts);
-        let error = match addressed.and_then(|(to, head)| self.try_reply(to, *token, &head, parts))
-        {
+        let sent = addressed.and_then(|(to, head)| {
+            let sent = self.try_reply(to, *token, &head, parts);
+            if sent != Ok(false) {
+                self.take_back(to);
+            }
+            sent
+        });
+        let error = match sent {
             Ok(sent) => return sent,
             Err(error) => error,
         };
@@ -258,6 +345,9 @@ impl State {
     #[cold]
     fn drop_reply(&mut self, reply: &Record) {
         // A client that has gone has lost its tokens already.
+        if let Ok(peer) = self.asking_peer(reply.token) {
+            self.take_back(peer);
+        }
         _ = self.discard_reply_token(reply.token);
         self.links.counters.count_drops(DropCause::Unsent, 1);
     }

@@ -85,6 +85,7 @@ impl State {
         let now = Time::now();
         (self.drain.begun, self.drain.newcomers_until) = (true, now + SILENCE);
         self.links.stop_accepting();
+        self.links.stop_redialling();
         let mut options = self.links.options().clone();
         options.weight = 0;
         self.links.set_options(options);

@@ -64,6 +64,7 @@ impl Socket {
         let linger = call.links.options().linger;
         call.links.unbind(text, linger).map_err(|missing| malformed(text).unwrap_or(missing))?;
         call.endpoint_removed();
+        call.revoke_reply_tokens();
         Ok(())
     }
 
@@ -79,6 +80,7 @@ impl Socket {
                 call.target_removed(&known_id);
             }
         }
+        call.revoke_reply_tokens();
         Ok(())
     }
 
@@ -90,6 +92,7 @@ impl Socket {
         };
         let peer = call.find_peer(id)?;
         call.links.remove_peer(peer, linger);
+        call.revoke_reply_tokens();
         Ok(())
     }
 

@@ -39,6 +39,7 @@ mod subscriptions;
 // What a proxy needs.
 mod broker;
 mod relay;
+mod shares;
 
 // Looking on from outside.
 mod counters;
@@ -46,7 +47,7 @@ mod monitor;
 mod peer_info;
 mod watching;
 
-pub use broker::Broker;
+pub use broker::{Broker, RETRY as BROKER_RETRY};
 pub use calling::request_failure;
 pub use flow::FlowCounters;
 pub use home::Home;

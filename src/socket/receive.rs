@@ -328,6 +328,7 @@ impl State {
                 return Some(peer);
             }
             self.discard(peer, DropCause::Expired);
+            self.restart_starved();
             self.pass_turn(peer);
         }
     }
@@ -376,9 +377,17 @@ impl State {
                 return self.deliverable.push_back(peer);
             }
         }
-        let standing = &mut self.standings[peer];
-        if standing.ended && standing.reply_tokens == 0 {
-            *standing = Default::default();
+        if self.standings[peer].ended {
+            self.release_if_unused(peer);
+        }
+    }
+
+    /// The peer has ended, and nothing that it sent is left.
+    #[cold]
+    fn release_if_unused(&mut self, peer: PeerId) {
+        self.links.clear_remains(peer);
+        if self.standings[peer].reply_tokens == 0 {
+            self.standings[peer] = Default::default();
             self.forget_former_route(peer);
             self.links.release(peer);
         }
@@ -398,6 +407,8 @@ impl State {
         if std::mem::take(&mut self.standings[peer].listed) {
             self.deliverable.retain(|&listed| listed != peer);
             self.reply_tokens.starved.retain(|&listed| listed != peer);
+            self.standings[peer].share.is_set_aside = false;
+            self.restart_starved();
         }
         self.sift(peer);
     }

@@ -97,8 +97,9 @@ impl Socket {
             }
             (Sub | XSub, record) => {
                 match parse_change(Kind::Data, &record[0]).filter(|_| record.len() == 1) {
-                    Some((subscribe, filter)) => call.change_filter(subscribe, filter)?,
-                    None => call.links.counters.count_drops(DropCause::Unroutable, 1),
+                    // Subscribers that together pass the limit on filters must not end the proxy.
+                    Some((subscribe, filter)) if call.change_filter(subscribe, filter).is_ok() => {}
+                    _ => call.links.counters.count_drops(DropCause::Unroutable, 1),
                 }
                 return Ok(true);
             }

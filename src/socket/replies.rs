@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use foldhash::HashSet;
+
 use super::Socket;
 use super::call::{Call, Glance};
 use super::state::{Standing, State, Want};
@@ -23,6 +25,8 @@ pub struct ReplyTokens {
     last: u64,
     /// Peers whose next record is a request for which no token is free.
     pub starved: VecDeque<PeerId>,
+    /// Routing ids that the call in hand has removed.
+    removed: HashSet<RoutingId>,
 }
 
 /// A token keeps its peer from being released, so a reply can never reach a later connection.
@@ -41,6 +45,17 @@ struct Ticket {
 impl ReplyTokens {
     pub fn len(&self) -> usize {
         self.live.len()
+    }
+
+    pub fn free(&self) -> usize {
+        TOKENS_MAX.saturating_sub(self.len())
+    }
+
+    /// Marks the tokens of this routing id for [`State::revoke_reply_tokens`].
+    pub fn condemn(&mut self, source: &RoutingId) {
+        if !self.live.is_empty() {
+            self.removed.insert(source.clone());
+        }
     }
 
     #[inline]
@@ -253,7 +268,7 @@ impl State {
     fn free_reply_token(&mut self, token: u64) {
         let Some(Ticket { peer, .. }) = self.reply_tokens.live.remove(token) else { return };
         if !self.reply_tokens.starved.is_empty() {
-            self.deliverable.append(&mut self.reply_tokens.starved);
+            self.restart_starved();
         }
         let standing = &mut self.standings[peer];
         standing.reply_tokens -= 1;
@@ -262,9 +277,24 @@ impl State {
         }
     }
 
-    pub(super) fn revoke_reply_tokens(&mut self, source: &RoutingId) {
+    /// Gives one starved peer its turn. Whatever frees a token calls this, and so does whatever
+    /// takes a turn away unused, so no peer waits beside a free token.
+    #[cold]
+    pub(super) fn restart_starved(&mut self) {
+        if !self.reply_tokens.is_full() {
+            self.deliverable.extend(self.reply_tokens.starved.pop_front());
+        }
+    }
+
+    /// Ends a removal, with one search however many peers it took away.
+    pub(super) fn revoke_reply_tokens(&mut self) {
+        self.process_events();
+        let removed = std::mem::take(&mut self.reply_tokens.removed);
+        if removed.is_empty() {
+            return;
+        }
         let live = self.reply_tokens.live.iter();
-        let theirs = live.filter(|(_, ticket)| self.links[ticket.peer].id == *source);
+        let theirs = live.filter(|(_, ticket)| removed.contains(&self.links[ticket.peer].id));
         let tokens: Vec<_> = theirs.map(|(token, _)| token).collect();
         tokens.into_iter().for_each(|token| self.free_reply_token(token));
     }

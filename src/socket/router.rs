@@ -140,7 +140,7 @@ impl State {
             return Err(error!(EPROTOTYPE, "{id:?} is a {peer_type}, which takes no requests"));
         }
         if peer_type == SocketType::Stream && record.head.bytes == 0 {
-            self.links.remove_peer(peer, self.links.options().linger);
+            self.links.close_client(peer);
             return Ok(Choice::Handled);
         }
         self.consider(peer, &record.head)

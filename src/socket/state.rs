@@ -13,6 +13,7 @@ use super::receive::Source;
 use super::replies::ReplyTokens;
 use super::requests::{OpenRequests, Requests};
 use super::router::Routes;
+use super::shares::Share;
 use super::subscriber::Subscriber;
 use super::subscriptions::Subscriptions;
 use super::{Home, Monitor};
@@ -24,6 +25,7 @@ use crate::options::SocketType::{self, *};
 use crate::runtime::log::Level;
 use crate::runtime::{Patience, Work, ready};
 use crate::sys::{Events, Time};
+use crate::transport::Wire;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Life {
@@ -65,6 +67,7 @@ pub struct Standing {
     pub generation: u64,
     pub requests: OpenRequests,
     pub reply_tokens: u32,
+    pub share: Share,
     pub parting: Parting,
     /// It is draining, and has had its fence back.
     pub has_fenced: bool,
@@ -195,7 +198,10 @@ impl State {
         }
         self.standings[peer].admitted = true;
         self.admitted_peers += 1;
-        self.links.counters.logged_failures.clear();
+        // Bolt and HBase peers are attached before either side could refuse the other.
+        if self.links[peer].wire == Wire::Zmp {
+            self.links.counters.logged_failures.clear();
+        }
         self.links.log_peer(Level::Info, peer, "is connected");
         self.report_peer(peer, NoticeKind::ConnectionReady, self.admitted_peers, READY_EDGE);
         if self.links.options().probe {

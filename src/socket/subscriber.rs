@@ -95,6 +95,11 @@ impl State {
         }
         for peer in self.links.live_peers() {
             self.push_own(peer, kind, &mut [change.clone()]);
+            // No change may be dropped, but a new connection gets only the filters that stand.
+            if self.links.peer_usage(peer).send_bytes > 2 * FILTER_BYTES_MAX as u64 {
+                let reason = error!(ENOBUFS, "the publisher has left 128 MiB of filters unread");
+                self.links.reject_peer(peer, reason);
+            }
         }
         self.links.pace(|| false);
         Ok(())

@@ -22,6 +22,8 @@ pub struct Subscriptions {
     requested: Filters,
     events: VecDeque<Event>,
     event_bytes: usize,
+    /// From when the events pass their limit until they are down to half of it.
+    is_backed_up: bool,
     /// The peer of the last event received, while it lasts.
     pub last_peer: Option<PeerId>,
 }
@@ -41,11 +43,12 @@ impl Subscriptions {
 
     /// The program reads no events. Further changes wait in their peers' queues, and none is lost.
     pub fn is_backed_up(&self) -> bool {
-        self.event_bytes > FILTER_BYTES_MAX
+        self.is_backed_up
     }
 
     fn report(&mut self, event: Event) {
         self.event_bytes += event.filter.len() + PART_CHARGE;
+        self.is_backed_up |= self.event_bytes > FILTER_BYTES_MAX;
         self.events.push_back(event);
     }
 }
@@ -133,14 +136,22 @@ impl State {
             self.standings[peer].admitted && self.links[peer].connection_id == connection
         };
         self.subscriptions.last_peer = event.from.filter(present).map(|(peer, _)| peer);
-        let was_backed_up = self.subscriptions.is_backed_up();
         self.subscriptions.event_bytes -= event.filter.len() + PART_CHARGE;
-        if was_backed_up && !self.subscriptions.is_backed_up() {
-            let waiting = self.links.peers().filter(|(_, peer)| !peer.inbox().is_empty());
-            let waiting: Vec<_> = waiting.map(|(peer, _)| peer).collect();
-            waiting.into_iter().for_each(|peer| self.sift(peer));
+        if self.subscriptions.is_backed_up && self.subscriptions.event_bytes <= FILTER_BYTES_MAX / 2
+        {
+            self.resume_subscriptions();
         }
         Some(event)
+    }
+
+    /// The shortest queues go first, so that a flood cannot keep the others waiting.
+    #[cold]
+    fn resume_subscriptions(&mut self) {
+        self.subscriptions.is_backed_up = false;
+        let known = |&peer: &PeerId| self.standings[peer].admitted || self.standings[peer].ended;
+        let mut waiting: Vec<_> = (0..self.standings.len()).filter(known).collect();
+        waiting.sort_by_key(|&peer| self.links[peer].inbox().cost());
+        waiting.into_iter().for_each(|peer| self.sift(peer));
     }
 
     /// The program's answer in manual mode, for the peer of the last event that it received.

@@ -27,21 +27,31 @@ use reader::{Reader, queue_for};
 const REQUEST_IDS: u32 = i32::MAX as u32;
 /// A peer that provokes this many bytes of the library's own answers without reading is cut off.
 const UNREAD_ANSWERS_MAX: usize = 8 << 20;
-/// A oneway cannot be told "busy", so reading stops this long for the program to take one. That
-/// is less than a Java peer waits for the answer to a heartbeat.
+/// A oneway cannot be told "busy", so reading stops for the program to take one: for a heartbeat
+/// interval, which costs the peer one of the three misses that it allows, but only this long if
+/// responses to our own calls may be behind it.
 const ONEWAY_PATIENCE_MS: i32 = 500;
 
 /// What has become of oneways since the inbox last had room.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Overflow {
     None,
-    HeldBack { until: Time, inbox_cost: usize },
+    /// The program has taken nothing `since`, and that is next looked at when `until` comes.
+    HeldBack {
+        since: Time,
+        until: Time,
+        inbox_cost: usize,
+    },
     Dropped,
 }
 
 impl Overflow {
-    fn hold_back(io: &Io<'_>) -> Self {
-        Self::HeldBack { until: io.now.after_ms(ONEWAY_PATIENCE_MS), inbox_cost: io.inbox.cost() }
+    fn hold_back(since: Time, io: &Io<'_>) -> Self {
+        Self::HeldBack {
+            since,
+            until: io.now.after_ms(ONEWAY_PATIENCE_MS),
+            inbox_cost: io.inbox.cost(),
+        }
     }
 }
 
@@ -56,6 +66,8 @@ pub struct Bolt {
     takes_requests: bool,
     announced: bool,
     overflow: Overflow,
+    heartbeat_ivl: i32,
+    has_called: bool,
     last_unanswered_id: u32,
     /// At most this much of the outbox is the library's own answers.
     unread_answers: usize,
@@ -75,6 +87,8 @@ impl Bolt {
             takes_requests: options.socket_type == SocketType::Router,
             announced: false,
             overflow: Overflow::None,
+            heartbeat_ivl: options.bolt_heartbeat_ivl,
+            has_called: false,
             last_unanswered_id: 0,
             unread_answers: 0,
         }
@@ -120,7 +134,7 @@ impl Bolt {
             Purpose::Oneway if self.overflow != Overflow::Dropped => {
                 io.inbox.commit(Kind::Data, 0, extras);
                 if !has_room(io) {
-                    self.overflow = Overflow::hold_back(io);
+                    self.overflow = Overflow::hold_back(io.now, io);
                 }
             }
             _ => {
@@ -230,6 +244,7 @@ impl Protocol for Bolt {
                 Frame { dialect: Dialect::from_echo(echo), purpose, id, codec }
             }
             Kind::Request => {
+                self.has_called = true;
                 let purpose =
                     Purpose::Request { timeout_ms: timeout_ms.try_into().unwrap_or(i32::MAX) };
                 Frame { dialect, purpose, id: id & REQUEST_IDS, codec: own_codec }
@@ -254,14 +269,19 @@ impl Protocol for Bolt {
     }
 
     fn tick(&mut self, io: &mut Io<'_>) -> Result<(), Fault> {
-        if let Overflow::HeldBack { until, inbox_cost } = self.overflow {
+        if let Overflow::HeldBack { since, until, inbox_cost } = self.overflow {
             // The peer's silence is of our own making.
             self.liveness.heard(io.now);
             if has_room(io) {
                 self.overflow = Overflow::None;
             } else if io.now >= until {
-                let is_taking = io.inbox.cost() < inbox_cost;
-                self.overflow = if is_taking { Overflow::hold_back(io) } else { Overflow::Dropped };
+                self.overflow = if io.inbox.cost() < inbox_cost {
+                    Overflow::hold_back(io.now, io)
+                } else if self.has_called || io.now >= since.after_limit_ms(self.heartbeat_ivl) {
+                    Overflow::Dropped
+                } else {
+                    Overflow::hold_back(since, io)
+                };
             }
         }
         if self.liveness.check(io).map_err(|error| fail(error, io))? {
