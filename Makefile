@@ -40,6 +40,7 @@ test: tools
 	cargo test --locked
 	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,all)
 	cd build/debug && ctest --parallel $(JOBS) --output-on-failure -R '$(or $(ONLY),.)'
+	@$(call list_skips,debug)
 
 # Against peers in Python and Node, and Chromium. ARGS goes to pytest.
 interop: $(INTEROP_TOOLS)/installed interop/node_modules
@@ -67,6 +68,7 @@ interop/node_modules: interop/package.json
 memcheck: tools
 	$(call build,memcheck,-DZLINK_BUILD_TESTS=ON -DZLINK_TEST_VALGRIND=ON -DZLINK_BUILD_TOOL=OFF,all)
 	cd build/memcheck && ctest --parallel $(JOBS) --output-on-failure -R '$(or $(ONLY),.)' -E ^packaging
+	@$(call list_skips,memcheck)
 
 # ARGS goes to bench/run.py: try ARGS=--help.
 bench: bench-programs
