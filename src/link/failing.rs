@@ -60,6 +60,9 @@ impl Links {
         let (origin, sibling, fd) = (lane.origin, lane.sibling, lane.fd());
         let peer = lane.peer.or(sibling.and_then(|sibling| self.lanes[sibling].peer));
         let stage = match (lane.phase, lane.stream.stage()) {
+            // Bolt and HBase have no greeting, so a client is ready by the time that TLS 1.3 tells
+            // it that its certificate was refused.
+            (Phase::Ready, Stage::Tls) => FailureStage::Tls,
             (Phase::Ready, _) => FailureStage::Established,
             (Phase::Connecting, _) | (_, Stage::Transport) => FailureStage::Transport,
             (_, Stage::Tls) => FailureStage::Tls,
