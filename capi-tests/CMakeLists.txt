@@ -32,6 +32,7 @@ foreach(source IN LISTS test_sources)
   target_link_libraries(${name} PRIVATE zlink_test_support)
   add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}>)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  list(APPEND programs $<TARGET_FILE:${name}>)
 endforeach()
 
 add_subdirectory(cpp)
@@ -40,8 +41,8 @@ if(ZLINK_BUILD_TOOL)
   add_subdirectory(tool)
 endif()
 
-add_test(NAME wire-checklist
-         COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/wire/checklist.cmake)
+add_test(NAME checklist COMMAND ${CMAKE_COMMAND} "-DPROGRAMS=${programs}"
+                                -P ${CMAKE_CURRENT_SOURCE_DIR}/checklist.cmake)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/packaging/CMakeLists.txt)
   add_subdirectory(packaging)

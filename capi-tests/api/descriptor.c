@@ -1,5 +1,7 @@
 /* ZLINK_OPT_FD, watched from outside the library. */
+#include "requests.h"
 #include "scenarios.h"
+#include "servers.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -108,5 +110,36 @@ TEST_EACH_TRANSPORT(p05_an_epoll_loop_that_sends_and_queries_never_sleeps_on_a_r
         join_thread(client);
         CHECK_EQ(epoll_wait(epoll, &event, 1, QUIET_MS), 0);
         CHECK_OK(close(epoll));
+    }
+}
+
+TEST_EACH_SERVER(p05_answering_and_querying_never_hide_a_question_from_the_descriptor) {
+    carrier_t *client = join_server(server, "client");
+    const int fd = descriptor_of(server->socket);
+    incoming_t held = ask(server, client, 1, BYTES("x"));
+    for (uint32_t id = 1; id < 20; id++) {
+        CHECK(!fd_readable(fd, 0));
+        carrier_write(client, server->dialect->question(id + 1, BYTES("x")));
+        CHECK_OK(try_answer(server, held, BYTES("y")));
+        get_int(server->socket, ZLINK_OPT_EVENTS);
+        expect_answer(server, client, id, BYTES("y"));
+        CHECK(fd_readable(fd, PATIENCE_MS));
+        held = expect_question(server, BYTES("x"));
+    }
+}
+
+TEST_EACH_CALLER(p05_requesting_and_querying_never_hide_a_reply_from_the_descriptor) {
+    const link_t link = open_link(pairing, transport);
+    const int fd = descriptor_of(link.sender);
+    const record_t question = request_of(transport, "x"), answer = reply_of(transport, "y");
+    zlink_completion_id_t next = send_request(link.sender, link.target, question);
+    for (int round = 0; round < 20; round++) {
+        const zlink_completion_id_t id = next;
+        CHECK(!fd_readable(fd, 0));
+        send_reply(link.receiver, receive(link.receiver), answer);
+        next = send_request(link.sender, link.target, question);
+        get_int(link.sender, ZLINK_OPT_EVENTS);
+        CHECK(fd_readable(fd, PATIENCE_MS));
+        expect_reply(link.sender, id, answer);
     }
 }

@@ -1,5 +1,6 @@
 /* STREAM sockets, against plain clients. */
 #include "scenarios.h"
+#include "streams.h"
 
 typedef struct {
     raw_t *raw;
@@ -28,29 +29,12 @@ static void expect_notice(void *stream, client_t client) {
     CHECK_BYTES(bytes_of_rid(expect_record(stream, PARTS("")).source), bytes_of_rid(client.id));
 }
 
-/* The bytes come from this client, cut anywhere. */
-static void expect_bytes(void *stream, client_t client, bytes_t expected) {
-    for (size_t at = 0; at < expected.size;) {
-        const incoming_t incoming = receive(stream);
-        CHECK_EQ(incoming.record.count, 1);
-        CHECK_BYTES(bytes_of_rid(incoming.source), bytes_of_rid(client.id));
-        const bytes_t piece = incoming.record.parts[0];
-        CHECK_GT(piece.size, 0);
-        CHECK_BYTES(piece, slice(expected, at, at + piece.size));
-        at += piece.size;
-    }
+static void expect_bytes_from(void *stream, client_t client, bytes_t bytes) {
+    CHECK_BYTES(bytes_of_rid(expect_bytes(stream, bytes)), bytes_of_rid(client.id));
 }
 
-static bytes_t packet(bytes_t header, bytes_t body) {
-    return JOIN(big_endian(header.size, 2), big_endian(body.size, 4), header, body);
-}
-
-static void expect_packet(void *stream, client_t client, bytes_t header, bytes_t body) {
-    const zlink_routing_id_t *source;
-    zlink_msg_t *parts = messages_of(PARTS("", ""));
-    CHECK_OK(zlink_stream_recv_packet(stream, &source, &parts[0], &parts[1], RECV_WAIT));
-    CHECK_BYTES(bytes_of_rid(source), bytes_of_rid(client.id));
-    CHECK_RECORD(take_messages(parts, 2), RECORD(header, body));
+static void expect_packet_from(void *stream, client_t client, bytes_t header, bytes_t body) {
+    CHECK_BYTES(bytes_of_rid(expect_packet(stream, header, body)), bytes_of_rid(client.id));
 }
 
 static zlink_config_result_t set(void *stream, zlink_stream_option_t option, int value) {
@@ -92,7 +76,7 @@ TEST_EACH_RAW(raw_mode_passes_bytes_both_ways_and_adds_none) {
         const bytes_t bytes = random_bytes(150 * KIB, i);
         CHECK_EQ(big_endian_value(bytes_of_rid(clients[i].id)), i + 1);
         raw_write(clients[i].raw, bytes);
-        expect_bytes(stream, clients[i], bytes);
+        expect_bytes_from(stream, clients[i], bytes);
         send_to(stream, clients[i].id, PARTS("size:"));
         send_to(stream, clients[i].id, RECORD(bytes));
         raw_expect(clients[i].raw, JOIN(BYTES("size:"), bytes));
@@ -109,7 +93,7 @@ TEST(notices_bracket_a_clients_bytes_and_a_returning_client_is_new) {
     raw_close(client.raw);
     await_event(stream, ZLINK_EVENT_DISCONNECTED);
     expect_notice(stream, client);
-    expect_bytes(stream, client, BYTES("last words"));
+    expect_bytes_from(stream, client, BYTES("last words"));
     expect_notice(stream, client);
     CHECK(!same_bytes(bytes_of_rid(dial(stream).id), bytes_of_rid(client.id)));
     CHECK_FAILS(try_send(stream, client.id, PARTS("x"), SEND_WAIT, NULL),
@@ -170,7 +154,7 @@ TEST_EACH_RAW(packets_of_every_shape_arrive_in_order) {
         all = JOIN(all, packet(random_bytes(shapes[i][0], 1), random_bytes(shapes[i][1], 2)));
     raw_write(client.raw, all);
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
-        expect_packet(stream, client, random_bytes(shapes[i][0], 1), random_bytes(shapes[i][1], 2));
+        expect_packet_from(stream, client, random_bytes(shapes[i][0], 1), random_bytes(shapes[i][1], 2));
     send_to(stream, client.id, PARTS("unframed"));
     raw_expect(client.raw, BYTES("unframed"));
 }
@@ -181,11 +165,11 @@ TEST(a_packet_is_readable_only_when_whole_and_holds_up_no_other_client) {
     const bytes_t bytes = packet(BYTES("head"), BYTES("body"));
     for (size_t i = 0; i < bytes.size; i++) {
         raw_write(quick.raw, packet(NO_BYTES, BYTES("quick")));
-        expect_packet(stream, quick, NO_BYTES, BYTES("quick"));
+        expect_packet_from(stream, quick, NO_BYTES, BYTES("quick"));
         CHECK(!ready_now(stream, ZLINK_POLLIN));
         raw_write(slow.raw, slice(bytes, i, i + 1));
     }
-    expect_packet(stream, slow, BYTES("head"), BYTES("body"));
+    expect_packet_from(stream, slow, BYTES("head"), BYTES("body"));
 }
 
 TEST(packet_outputs_must_be_initialised_empty_and_distinct) {
@@ -202,7 +186,7 @@ TEST(packet_outputs_must_be_initialised_empty_and_distinct) {
         CHECK_FAILS(zlink_stream_recv_packet(stream, NULL, bad[i], parts, RECV_NOW), result, error);
     }
     CHECK_RECORD(take_messages(parts, 2), PARTS("", "full"));
-    expect_packet(stream, client, BYTES("head"), BYTES("body"));
+    expect_packet_from(stream, client, BYTES("head"), BYTES("body"));
 }
 
 TEST(an_oversized_or_unfinished_packet_ends_that_connection_alone) {
@@ -218,10 +202,10 @@ TEST(an_oversized_or_unfinished_packet_ends_that_connection_alone) {
             raw_finish(bad.raw);
         raw_expect_end(bad.raw);
         await_event(stream, ZLINK_EVENT_DISCONNECTED);
-        expect_packet(stream, bad, BYTES("ok"), NO_BYTES);
+        expect_packet_from(stream, bad, BYTES("ok"), NO_BYTES);
     }
     raw_write(good.raw, packet(BYTES("head"), BYTES("body")));
-    expect_packet(stream, good, BYTES("head"), BYTES("body"));
+    expect_packet_from(stream, good, BYTES("head"), BYTES("body"));
 }
 
 TEST(rcvhwm_stops_reading_and_drops_nothing) {
@@ -233,5 +217,5 @@ TEST(rcvhwm_stops_reading_and_drops_nothing) {
     while (raw_offer(client.raw, bytes, 3 * QUIET_MS) == bytes.size)
         CHECK_LT(++whole * bytes.size, 32 * MIB);
     while (whole--)
-        expect_packet(stream, client, NO_BYTES, body);
+        expect_packet_from(stream, client, NO_BYTES, body);
 }

@@ -1,5 +1,6 @@
 /* Options that reach the kernel, read back from the library's own descriptors. */
 #include "scenarios.h"
+#include "servers.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -18,13 +19,24 @@ static void expect_at_both_ends(link_t link, int level, int name, int value) {
     CHECK_EQ(kernel_option(tcp_descriptor(link.endpoint, TCP_DIALLED), level, name), value);
 }
 
-TEST(d07_keep_alive_and_nodelay_are_on_by_default) {
-    const link_t link = open_link(pairing_named("pair-pair"), TCP);
-    expect_at_both_ends(link, SOL_SOCKET, SO_KEEPALIVE, 1);
-    expect_at_both_ends(link, IPPROTO_TCP, TCP_KEEPIDLE, 30);
-    expect_at_both_ends(link, IPPROTO_TCP, TCP_KEEPINTVL, 10);
-    expect_at_both_ends(link, IPPROTO_TCP, TCP_KEEPCNT, 3);
-    expect_at_both_ends(link, IPPROTO_TCP, TCP_NODELAY, 1);
+static void expect_safe_defaults(int fd) {
+    CHECK_EQ(kernel_option(fd, SOL_SOCKET, SO_KEEPALIVE), 1);
+    CHECK_EQ(kernel_option(fd, IPPROTO_TCP, TCP_KEEPIDLE), 30);
+    CHECK_EQ(kernel_option(fd, IPPROTO_TCP, TCP_KEEPINTVL), 10);
+    CHECK_EQ(kernel_option(fd, IPPROTO_TCP, TCP_KEEPCNT), 3);
+    CHECK_EQ(kernel_option(fd, IPPROTO_TCP, TCP_NODELAY), 1);
+}
+
+TEST_SERVERS_WITH(d07_an_accepted_connection_has_keep_alive_and_nodelay, TRANSPORT_IP, true) {
+    start_server(server);
+    raw_dial(server->endpoint);
+    await_event(server->socket, ZLINK_EVENT_ACCEPTED);
+    expect_safe_defaults(tcp_descriptor(server->endpoint, TCP_ACCEPTED));
+}
+
+TEST_EACH_IP_SCHEME(d07_a_dialled_connection_has_keep_alive_and_nodelay) {
+    const link_t link = open_link(pairing_named("dealer-router"), transport);
+    expect_safe_defaults(tcp_descriptor(link.endpoint, TCP_DIALLED));
 }
 
 TEST(each_option_reaches_accepted_and_dialled_connections) {

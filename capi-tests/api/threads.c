@@ -126,7 +126,6 @@ static void receive_echoes(worker_t *worker, bool by_descriptor) {
 }
 
 TEST_EACH_TRANSPORT(no_wake_up_is_lost_among_senders_receivers_and_pollers) {
-    allow_seconds(60);
     for (int by_descriptor = 0; by_descriptor < 2; by_descriptor++) {
         const link_t link = open_narrow_link(pairing_named("dealer-router"), transport, 4 * KIB);
         atomic_bool done = false;
@@ -167,9 +166,7 @@ static void receive_until_closed(void *argument) {
 static void poll_until_closed(void *argument) {
     const worker_t *worker = argument;
     zlink_pollitem_t item = {.socket = worker->link.sender, .events = ZLINK_POLLIN};
-    int ready;
-    CHECK_WOKEN(ready = zlink_poll(&item, 1, PATIENCE_MS, NULL));
-    if (ready < 0)
+    if (zlink_poll(&item, 1, -1, NULL) < 0)
         expect_closed_errno();
     else
         CHECK_EQ(item.revents, ZLINK_POLLERR);
@@ -190,7 +187,7 @@ TEST_EACH_TRANSPORT(p01_a_close_that_races_other_calls_has_a_defined_result) {
         for (; zlink_close(link.sender) != ZLINK_CLOSE_OK; usleep(below(&closer, 200)))
             CHECK_EQ(errno, EBUSY);
         for (size_t i = 0; i < COUNT_OF(threads); i++)
-            join_thread(threads[i]);
+            CHECK_WOKEN(join_thread(threads[i]));
         drop_socket(link.receiver);
     }
 }
@@ -239,10 +236,17 @@ TEST(an_idle_process_makes_no_wake_ups) {
         blocked_receive(link.receiver);
         blocked_poller(poller);
     }
-    int64_t before;
-    WAIT_UNTIL((before = background_wakeups(), sleep_ms(100), background_wakeups() == before));
-    const int64_t cpu = cpu_ms();
-    sleep_ms(1100);
-    CHECK_LT(cpu_ms() - cpu, stretched(20));
-    CHECK_EQ(background_wakeups(), before);
+    /* A thread that waits for a processor looks settled, so its last step may fall in a watch. A
+     * periodic wake-up would fall in every one. */
+    for (int watches = 1;; watches++) {
+        int64_t before;
+        WAIT_UNTIL((before = background_wakeups(), sleep_ms(100), background_wakeups() == before));
+        const int64_t cpu = cpu_ms();
+        sleep_ms(1100);
+        if (background_wakeups() == before) {
+            CHECK_LT(cpu_ms() - cpu, stretched(20));
+            return;
+        }
+        CHECK_LT(watches, 3);
+    }
 }

@@ -60,7 +60,7 @@ TEST_EACH_TRANSPORT(a_reconnected_peer_starts_from_a_score_of_zero) {
     expect_order(fan, "AA");
     CHECK_OK(zlink_unbind(fan.to[0].receiver, fan.to[0].endpoint));
     bind_to(fan.to[0].receiver, fan.to[0].endpoint);
-    await_ready(fan.dealer);
+    CHECK_EQ(await_event(fan.dealer, ZLINK_EVENT_PEER_WEIGHT_CHANGED).value, 300);
     /* Had A kept its score of -200, B would be next. */
     expect_order(fan, "AB");
 }

@@ -158,13 +158,23 @@ TEST(p18_a_lost_connection_fails_its_requests_and_is_dialled_again) {
     await_ready(link.socket);
 }
 
-TEST(heartbeats_go_on_while_answered_and_three_misses_end_the_connection) {
+static void *beating_dealer(int timeout_ms) {
     void *dealer = test_socket(ZLINK_SOCKET_DEALER);
     set_int(dealer, ZLINK_OPT_BOLT_HEARTBEAT_IVL, 5);
-    set_int(dealer, ZLINK_OPT_BOLT_HEARTBEAT_TIMEOUT, stretched(200));
-    raw_t *peer = dial_bolt(dealer).peer;
+    set_int(dealer, ZLINK_OPT_BOLT_HEARTBEAT_TIMEOUT, timeout_ms);
+    return dealer;
+}
+
+TEST(heartbeats_go_on_while_answered) {
+    raw_t *peer = dial_bolt(beating_dealer(2 * PATIENCE_MS)).peer;
     for (int i = 0; i < 5; i++)
         write_bolt(peer, answer_to(expect_call(peer, heartbeat_frame(0)), 0, BARE));
+}
+
+TEST(three_missed_heartbeats_end_the_connection) {
+    void *dealer = beating_dealer(20);
+    set_int(dealer, ZLINK_OPT_RECONNECT_IVL, -1);
+    raw_t *peer = dial_bolt(dealer).peer;
     for (int i = 0; i < 3; i++) expect_call(peer, heartbeat_frame(0));
     raw_expect_end(peer);
     await_event(dealer, ZLINK_EVENT_DISCONNECTED);

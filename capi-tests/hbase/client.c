@@ -181,8 +181,8 @@ TEST(p15_a_refused_client_backs_off_until_a_server_has_answered_it) {
     open_dealer();
     set_int(dealer, ZLINK_OPT_RECONNECT_IVL, 5);
     set_int(dealer, ZLINK_OPT_RECONNECT_IVL_MAX, 100);
-    raw_t *listener = raw_listen(TCP);
-    CHECK_OK(zlink_connect(dealer, text_of("hbase%s", strchr(listener->endpoint, ':'))));
+    raw_t *listener = raw_listen(transport_named("hbase"));
+    connect_to(dealer, listener->endpoint);
     for (uint64_t delay = 5; delay <= 20; delay *= 2) {
         raw_write(raw_accept(listener), failure(CONNECTION_ID, "a.B", "no such service", NO_BYTES));
         CHECK_EQ(await_event(dealer, ZLINK_EVENT_CONNECT_RETRIED).value, delay);

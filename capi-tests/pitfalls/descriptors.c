@@ -1,5 +1,6 @@
 /* Descriptors and memory come back, and running out of descriptors is survived. */
 #include "scenarios.h"
+#include "servers.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -32,6 +33,21 @@ TEST_EACH_RAW(p07_an_untouched_publisher_reclaims_its_dead_connections) {
     CHECK_LT(heap_bytes() - level, clients * CLIENT_BYTES + 256 * KIB);
 }
 
+TEST_EACH_SERVER(p07_an_untouched_server_reclaims_connections_that_end_at_any_stage) {
+    start_server(server);
+    const size_t descriptors = open_descriptors().count;
+    for (int i = 0; i < 20; i++)
+        (i % 2 ? raw_close : raw_reset)(raw_dial(server->endpoint));
+    carrier_t *client = carrier_dial(server->endpoint);
+    carrier_write(client, JOIN(server->dialect->opening("client"),
+                               server->dialect->announcement(KIB), BYTES("cut short")));
+    /* The monitor is read, but the socket is not called. */
+    for (int i = 0; i < 21; i++)
+        await_event(server->socket, ZLINK_EVENT_ACCEPTED);
+    carrier_vanish(client);
+    WAIT_UNTIL(open_descriptors().count == descriptors);
+}
+
 static void open_and_close(void *context, const char *endpoint, int count) {
     for (int i = 0; i < count; i++) {
         void *socket = zlink_socket(context, ZLINK_SOCKET_DEALER);
@@ -42,7 +58,7 @@ static void open_and_close(void *context, const char *endpoint, int count) {
     }
 }
 
-TEST_EACH_TRANSPORT(p07_sockets_opened_and_closed_in_a_tight_loop_leave_nothing) {
+TEST_EACH_SCHEME(p07_sockets_opened_and_closed_in_a_tight_loop_leave_nothing) {
     const int count = bulk(transport, 1000);
     CHECK_OK(zlink_ctx_set(test_context(), ZLINK_MAX_SOCKETS, 50));
     void *server = plain_socket(test_context(), ZLINK_SOCKET_ROUTER);
@@ -91,45 +107,50 @@ enum { CLIENTS = 200, STAYING = 10, DESCRIPTOR_LIMIT = 64 };
 typedef struct {
     const char *endpoint;
     const int *to_crowd;
+    const struct rlimit *usual_limit;
 } crowd_t;
 
-/* Dials in a crowd. When told, all leave but the last few, who then expect to be served. */
+static void await_word(const crowd_t *crowd) {
+    CHECK_EQ(read(crowd->to_crowd[0], &(char){0}, 1), 1);
+}
+
+/* Dials in a crowd. At the first word all leave but the last few, who stay until the second. */
 static void be_a_crowd(void *argument) {
     const crowd_t *crowd = argument;
     raw_t *clients[CLIENTS];
-    allow_many_descriptors();
+    CHECK_OK(setrlimit(RLIMIT_NOFILE, crowd->usual_limit));
     for (int i = 0; i < CLIENTS; i++)
         clients[i] = raw_dial(crowd->endpoint);
-    CHECK(fd_readable(crowd->to_crowd[0], PATIENCE_MS));
+    await_word(crowd);
     for (int i = 0; i < CLIENTS - STAYING; i++)
         raw_close(clients[i]);
-    for (int i = CLIENTS - STAYING; i < CLIENTS; i++)
-        zmp_read_hello(clients[i]);
+    await_word(crowd);
 }
 
 static void restore_limit(void *limit) {
     CHECK_OK(setrlimit(RLIMIT_NOFILE, limit));
 }
 
-TEST_EACH_RAW(p09_a_server_out_of_descriptors_says_so_rests_serves_and_recovers) {
+TEST_EACH_SERVER(p09_a_server_out_of_descriptors_says_so_rests_serves_and_recovers) {
     if (instrumented())
         skip("valgrind imitates the limit by closing connections that the kernel has accepted");
-    link_t link = new_link(pairing_named("dealer-router"));
-    set_int(link.receiver, ZLINK_OPT_BACKLOG, 2 * CLIENTS);
-    join_link(&link, transport);
-    const crowd_t crowd = {link.endpoint, test_pipe()};
+    set_int(server->socket, ZLINK_OPT_BACKLOG, 2 * CLIENTS);
+    carrier_t *regular = join_server(server, "regular");
     struct rlimit *usual = test_alloc(sizeof *usual);
+    const crowd_t crowd = {server->endpoint, test_pipe(), usual};
     CHECK_OK(getrlimit(RLIMIT_NOFILE, usual));
     defer(STAGE_ABANDON, restore_limit, usual);
     CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, usual->rlim_max}));
     const pid_t child = start_child(be_a_crowd, (void *)&crowd);
-    CHECK_EQ(await_event(link.receiver, ZLINK_EVENT_ACCEPT_FAILED).value, EMFILE);
+    CHECK_EQ(await_event(server->socket, ZLINK_EVENT_ACCEPT_FAILED).value, EMFILE);
     CHECK_FAILS(zlink_socket(test_context(), ZLINK_SOCKET_PAIR), NULL, EMFILE);
-    expect_delivery(link, PARTS("still served"));
-    expect_delivery(reversed(link), PARTS("both ways"));
-    const int64_t cpu = cpu_ms();
+    expect_serves(server, regular);
+    const int64_t cpu = cpu_ms(), began = now_ms();
     sleep_ms(400);
-    CHECK_LT(cpu_ms() - cpu, 400 / 20);
+    CHECK_LT(cpu_ms() - cpu, (now_ms() - began) / 20);
+    CHECK_EQ(write(crowd.to_crowd[1], "", 1), 1);
+    for (int i = 0; i < 1 + CLIENTS; i++)
+        await_event(server->socket, ZLINK_EVENT_ACCEPTED);
     CHECK_EQ(write(crowd.to_crowd[1], "", 1), 1);
     expect_child_passes(child);
 }

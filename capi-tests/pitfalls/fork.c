@@ -1,4 +1,6 @@
+#include "requests.h"
 #include "scenarios.h"
+#include "servers.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -47,11 +49,27 @@ TEST_EACH_TRANSPORT(p12_a_child_that_closes_what_it_inherited_disturbs_nothing) 
     CHECK_EQ(take_events(link.sender, ZLINK_EVENT_DISCONNECTED), 0);
 }
 
+static void close_the_server(void *server) {
+    void *socket = ((server_t *)server)->socket;
+    CHECK_PROMPT(zlink_monitor_close(&(void *){watch(socket)}); zlink_close(socket);
+                 zlink_ctx_term(test_context()));
+}
+
+TEST_EACH_SERVER(p12_a_child_that_closes_a_server_says_nothing_to_its_clients) {
+    carrier_t *client = join_server(server, "client");
+    const incoming_t question = ask(server, client, 1, BYTES("before"));
+    expect_child_passes(start_child(close_the_server, server));
+    CHECK_OK(try_answer(server, question, BYTES("after")));
+    expect_answer(server, client, 1, BYTES("after"));
+    expect_serves(server, join_server(server, "newcomer"));
+}
+
 static void hold_descriptors(void *pipe) {
     CHECK(fd_readable(((int *)pipe)[0], 2 * PATIENCE_MS));
 }
 
-TEST_EACH_NETWORK(p12_a_child_that_holds_the_descriptors_keeps_no_address_or_connection) {
+TEST_SCHEMES_WITH(p12_a_child_that_holds_the_descriptors_keeps_no_address_or_connection,
+                  TRANSPORT_NETWORK) {
     const link_t link = open_link(pairing_named("dealer-router"), transport);
     int *pipe = test_pipe();
     const pid_t child = start_child(hold_descriptors, pipe);
@@ -71,17 +89,19 @@ static size_t descriptors_open_across_exec(void) {
     return count;
 }
 
-TEST_EACH_TRANSPORT(p12_every_descriptor_closes_on_exec) {
+TEST_EACH_CALLER(p12_every_descriptor_closes_on_exec) {
     const size_t inherited = descriptors_open_across_exec();
-    const link_t link = open_link(pairing_named("router-router"), transport);
+    const link_t link = open_link(pairing, transport);
     void *poller = test_poller(), *timer = test_timer();
     get_int(link.sender, ZLINK_OPT_FD);
     CHECK_OK(zlink_poller_add(poller, link.sender, NULL, ZLINK_POLLIN));
     CHECK_OK(zlink_poller_add_timer(poller, timer, NULL));
     expect_quiet_poller(poller);
     blocked_poll(link.sender, ZLINK_POLLIN);
-    for (uint64_t i = 0; i < 100; i++)
-        send_number(link, i, 8);
-    expect_numbers(link.receiver, 0, 100);
+    /* A burst, so that the library arms its flush timer. */
+    for (int i = 0; i < 100; i++)
+        send_request(link.sender, link.target, request_of(transport, "x"));
+    for (int i = 0; i < 100; i++)
+        receive(link.receiver);
     CHECK_EQ(descriptors_open_across_exec(), inherited);
 }

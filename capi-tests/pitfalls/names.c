@@ -1,5 +1,6 @@
 /* Name resolution. This program defines getaddrinfo, so the library's lookups reach the stub
  * below and never a name server. */
+#include "requests.h"
 #include "scenarios.h"
 
 #include <dlfcn.h>
@@ -43,39 +44,46 @@ static void end_stall(void *unused MAYBE_UNUSED) {
     WAIT_UNTIL(other_threads().count == 0);
 }
 
-TEST(p10_a_slow_lookup_holds_up_no_traffic_lookup_close_or_termination) {
+/* The endpoint with another host. */
+static const char *at_host(const char *host, const char *endpoint) {
+    return text_of("%s://%s:%d", transport_of(endpoint)->name, host, port_of(endpoint));
+}
+
+TEST_EACH_IP_SCHEME(p10_a_slow_lookup_holds_up_no_traffic_lookup_close_or_termination) {
     stalling = true;
     defer(STAGE_RELEASE, end_stall, NULL);
     void *context = extra_context(), *stuck = plain_socket(context, ZLINK_SOCKET_DEALER);
-    link_t link = sending_from(plain_socket(context, ZLINK_SOCKET_PAIR), NULL);
-    link.receiver = test_socket(ZLINK_SOCKET_PAIR);
-    const int port = port_of(bind_any(link.receiver, TCP));
-    CHECK_PROMPT(connect_to(stuck, text_of("tcp://slow.test:%d", port)));
+    link_t link = sending_from(plain_socket(context, ZLINK_SOCKET_DEALER), NULL);
+    set_int(link.sender, ZLINK_OPT_SNDTIMEO, PATIENCE_MS);
+    set_int(link.sender, ZLINK_OPT_RCVTIMEO, PATIENCE_MS);
+    link.receiver = test_socket(ZLINK_SOCKET_ROUTER);
+    link.endpoint = bind_any(link.receiver, transport);
+    CHECK_PROMPT(connect_to(stuck, at_host("slow.test", link.endpoint)));
     WAIT_UNTIL(stalled_lookups == 1);
 
-    connect_to(link.sender, text_of("tcp://localhost:%d", port));
-    CHECK_PROMPT(expect_delivery(link, PARTS("undisturbed")));
+    connect_to(link.sender, at_host("localhost", link.endpoint));
+    CHECK_PROMPT(expect_service(link));
     CHECK_PROMPT(CHECK_OK(zlink_close(stuck)); CHECK_OK(zlink_close(link.sender));
                  CHECK_OK(zlink_ctx_term(context)));
     CHECK_EQ(stalled_lookups, 1);
 }
 
-TEST(p10_each_redial_resolves_the_name_afresh) {
-    const link_t link = new_link(pairing_named("dealer-router"));
-    const char *first = bind_any(link.receiver, TCP);
+TEST_EACH_IP_SCHEME(p10_each_redial_resolves_the_name_afresh) {
+    link_t link = new_link(pairing_named("dealer-router"));
+    link.endpoint = bind_any(link.receiver, transport);
     moving_address = NULL;
-    connect_to(link.sender, text_of("tcp://moving.test:%d", port_of(first)));
+    connect_to(link.sender, at_host("moving.test", link.endpoint));
     const zlink_connection_failure_t failure =
         await_attempt(link.sender, ZLINK_CONNECTION_ATTEMPT_FAILED).last_failure;
     CHECK_EQ(failure.kind, ZLINK_CONNECTION_FAILURE_NAME_RESOLUTION);
     CHECK_EQ(failure.stage, ZLINK_CONNECTION_STAGE_RESOLVE);
     moving_address = "127.0.0.1";
-    expect_delivery(link, PARTS("found"));
+    expect_service(link);
 
     void *moved = test_socket(ZLINK_SOCKET_ROUTER);
-    bind_to(moved, text_of("tcp://127.0.0.2:%d", port_of(first)));
+    bind_to(moved, at_host("127.0.0.2", link.endpoint));
     moving_address = "127.0.0.2";
-    CHECK_OK(zlink_unbind(link.receiver, first));
+    CHECK_OK(zlink_unbind(link.receiver, link.endpoint));
     await_ready(moved);
 }
 
@@ -85,26 +93,35 @@ TEST(p10_a_literal_address_needs_no_lookup) {
     CHECK_EQ(lookups, 0);
 }
 
-TEST(p11_every_address_of_a_name_gets_a_try) {
+static link_t link_with_ipv6(const transport_t *transport, int ipv6) {
+    /* Two ROUTERs, where they can be had, since their second lane must find the same address. */
+    const link_t link =
+        new_link(pairing_named(is_zmp(transport) ? "router-router" : "dealer-router"));
+    set_int(link.sender, ZLINK_OPT_IPV6, ipv6);
+    set_int(link.receiver, ZLINK_OPT_IPV6, ipv6);
+    set_int(link.sender, ZLINK_OPT_RECONNECT_IVL, -1);
+    return link;
+}
+
+static void expect_found_as_localhost(link_t link) {
+    connect_to(link.sender, at_host("localhost", link.endpoint));
+    await_ready(link.sender);
+    expect_service(link);
+}
+
+TEST_EACH_IP_SCHEME(p11_every_address_of_a_name_gets_a_try) {
     for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-        const link_t link = new_link(pairing_named("router-router"));
-        set_int(link.sender, ZLINK_OPT_IPV6, ipv6);
-        set_int(link.sender, ZLINK_OPT_RECONNECT_IVL, -1);
-        connect_to(link.sender,
-                   text_of("tcp://localhost:%d", port_of(bind_any(link.receiver, TCP))));
-        await_ready(link.sender);
-        expect_delivery(link, PARTS("by the second address"));
+        link_t link = link_with_ipv6(transport, ipv6);
+        link.endpoint = bind_any(link.receiver, transport);
+        expect_found_as_localhost(link);
     }
 }
 
-TEST(p11_bind_takes_localhost_as_connect_does) {
+TEST_EACH_IP_SCHEME(p11_bind_takes_localhost_as_connect_does) {
     for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-        const link_t link = new_link(pairing_named("dealer-router"));
-        set_int(link.sender, ZLINK_OPT_IPV6, ipv6);
-        set_int(link.receiver, ZLINK_OPT_IPV6, ipv6);
-        const char *endpoint = text_of("tcp://localhost:%d", fresh_port());
-        bind_to(link.receiver, endpoint);
-        connect_to(link.sender, endpoint);
-        expect_delivery(link, PARTS("x"));
+        link_t link = link_with_ipv6(transport, ipv6);
+        link.endpoint = at_host("localhost", vacant_endpoint(transport));
+        bind_to(link.receiver, link.endpoint);
+        expect_found_as_localhost(link);
     }
 }

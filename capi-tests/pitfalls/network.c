@@ -1,4 +1,5 @@
 /* Tests that change the network. Each runs in a child with a network namespace of its own. */
+#include "requests.h"
 #include "scenarios.h"
 
 #include <net/if.h>
@@ -20,6 +21,12 @@ static void enter_own_network(void) {
     set_loopback(true);
 }
 
+static int unacknowledged_bytes(int fd) {
+    int count;
+    CHECK_OK(ioctl(fd, TIOCOUTQ, &count));
+    return count;
+}
+
 static void *impatient(zlink_socket_type_t type) {
     void *socket = test_socket(type);
     set_int(socket, ZLINK_OPT_TCP_KEEPALIVE_IDLE, 1);
@@ -28,7 +35,8 @@ static void *impatient(zlink_socket_type_t type) {
     return socket;
 }
 
-/* One outage for a dialling and an accepting SUB on every transport that runs on TCP. */
+/* One outage for a dialling and an accepting SUB on every transport that runs on TCP, and
+ * for both ends of a Bolt or HBase connection. */
 static void survive_an_outage(void *unused MAYBE_UNUSED) {
     enter_own_network();
     link_t *links = test_alloc(2 * transport_count * sizeof *links);
@@ -47,6 +55,15 @@ static void survive_an_outage(void *unused MAYBE_UNUSED) {
         expect_delivery(links[count++], PARTS("before"));
     }
 
+    link_t *callers = test_alloc(scheme_count * sizeof *callers);
+    for (size_t i = transport_count; i < scheme_count; i++) {
+        callers[i] = sending_from(impatient(ZLINK_SOCKET_DEALER), NULL);
+        callers[i].receiver = impatient(ZLINK_SOCKET_ROUTER);
+        join_link(&callers[i], &transports[i]);
+        expect_service(callers[i]);
+        WAIT_UNTIL(unacknowledged_bytes(tcp_descriptor(callers[i].endpoint, TCP_ACCEPTED)) == 0);
+    }
+
     set_loopback(false);
     const int64_t began = now_ms();
     for (size_t i = 0; i < count; i++) {
@@ -55,6 +72,9 @@ static void survive_an_outage(void *unused MAYBE_UNUSED) {
     }
     for (size_t i = 0; i < count; i++)
         await_event(links[i].receiver, ZLINK_EVENT_DISCONNECTED);
+    for (size_t i = transport_count; i < scheme_count; i++)
+        FOR_EACH(void *, end, callers[i].sender, callers[i].receiver)
+            await_event(end, ZLINK_EVENT_DISCONNECTED);
     CHECK_LT(now_ms() - began, stretched(6000));
 
     set_loopback(true);
@@ -63,6 +83,8 @@ static void survive_an_outage(void *unused MAYBE_UNUSED) {
         expect_subscription(links[i].sender, true, BYTES(LINK_TOPIC));
         expect_delivery(links[i], PARTS("after"));
     }
+    for (size_t i = transport_count; i < scheme_count; i++)
+        expect_service(callers[i]);
 }
 
 TEST(p08_keep_alive_finds_a_vanished_peer_and_spares_a_slow_one) {

@@ -1,4 +1,5 @@
 /* Redialling backs off, spreads out, and never spins. */
+#include "requests.h"
 #include "scenarios.h"
 
 static void *client_with(int interval, int most) {
@@ -12,19 +13,25 @@ static uint64_t next_delay(void *client) {
     return await_event(client, ZLINK_EVENT_CONNECT_RETRIED).value;
 }
 
-TEST_EACH_RAW(p15_delays_double_to_the_maximum_and_only_a_handshake_resets_them) {
+#define TEST_EACH_DIALLER(name) TEST_SCHEMES_WITH(name, TRANSPORT_NETWORK)
+
+TEST_EACH_DIALLER(p15_delays_double_to_the_maximum_and_only_a_handshake_resets_them) {
     raw_t *listener = raw_listen(transport);
-    void *client = client_with(5, 40);
-    connect_to(client, listener->endpoint);
-    const uint64_t delays[] = {5, 10, 20, 40, 40};
-    for (size_t i = 0; i < COUNT_OF(delays); i++) {
+    link_t link = sending_from(client_with(5, 40), NULL);
+    connect_to(link.sender, link.endpoint = listener->endpoint);
+    FOR_EACH(uint64_t, delay, 5, 10, 20, 40, 40) {
         raw_close(raw_accept(listener));
-        CHECK_EQ(next_delay(client), delays[i]);
+        CHECK_EQ(next_delay(link.sender), delay);
     }
-    const zmp_peer_t peer = zmp_accept(listener, ZLINK_SOCKET_ROUTER, "server");
-    await_ready(client);
-    zmp_close(peer);
-    CHECK_EQ(next_delay(client), 5);
+    raw_close(listener);
+    CHECK_EQ(next_delay(link.sender), 40);
+    take_events(link.sender, ZLINK_EVENT_CONNECTION_READY);
+    bind_to(link.receiver = test_socket(ZLINK_SOCKET_ROUTER), link.endpoint);
+    await_ready(link.sender);
+    expect_service(link);
+    take_events(link.sender, ZLINK_EVENT_CONNECT_RETRIED);
+    drop_socket(link.receiver);
+    CHECK_EQ(next_delay(link.sender), 5);
 }
 
 TEST(p15_a_crowd_that_fails_together_does_not_redial_together) {
@@ -42,7 +49,7 @@ TEST(p15_a_crowd_that_fails_together_does_not_redial_together) {
     CHECK(early > 0 && early < count);
 }
 
-TEST_EACH_RAW(p15_an_interval_of_zero_or_less_never_redials) {
+TEST_EACH_DIALLER(p15_an_interval_of_zero_or_less_never_redials) {
     for (int interval = -1; interval <= 0; interval++) {
         raw_t *listener = raw_listen(transport);
         void *client = client_with(interval, 5);
@@ -54,7 +61,7 @@ TEST_EACH_RAW(p15_an_interval_of_zero_or_less_never_redials) {
     }
 }
 
-TEST_EACH_NETWORK(p15_no_setting_spins) {
+TEST_EACH_DIALLER(p15_no_setting_spins) {
     static const int rows[][2] = {{1, 0}, {1, 1}, {50, 1}, {INT32_MAX, 0}, {INT32_MAX, INT32_MAX}};
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         note("interval %d, maximum %d", rows[i][0], rows[i][1]);

@@ -1,4 +1,5 @@
 /* Termination neither hangs nor loses the tail. */
+#include "requests.h"
 #include "scenarios.h"
 
 #include <unistd.h>
@@ -20,6 +21,7 @@ TEST_EACH_RAW(p01_a_mute_peer_with_nothing_owed_to_it_does_not_delay_termination
     const char *endpoint = bind_any(socket, transport);
     raw_dial(endpoint);
     raw_t *peer = zmp_dial(endpoint, ZLINK_SOCKET_DEALER, "mute").application;
+    set_int(socket, ZLINK_OPT_SNDTIMEO, PATIENCE_MS);
     send_record(socket, PARTS("read"));
     zmp_expect_record(peer, ZMP_DATA, PARTS("read"));
     raw_t *listener = raw_listen(transport);
@@ -102,6 +104,21 @@ TEST_EACH_TRANSPORT(p01_shutdown_wakes_every_blocked_call) {
     }
 }
 
+TEST_EACH_CALLER(p01_a_caller_that_awaits_a_reply_is_woken_and_holds_up_no_termination) {
+    const link_t link = open_link(pairing, transport);
+    send_request(link.sender, link.target, request_of(transport, "never answered"));
+    receive(link.receiver);
+    call_t *waits[] = {blocked_completion(link.sender), blocked_receive(link.receiver)};
+    call_t *term = blocked_term(test_context());
+    for (size_t i = 0; i < COUNT_OF(waits); i++)
+        CHECK_FAILS(finish_call(waits[i]), ZLINK_RECV_TERMINATED, ETERM);
+    FOR_EACH(void *, socket, link.sender, link.receiver) {
+        CHECK_OK(zlink_monitor_close(&(void *){watch(socket)}));
+        CHECK_OK(zlink_close(socket));
+    }
+    CHECK_OK(finish_call(term));
+}
+
 enum { TAIL_COUNT = 10000, LAST_SIZE = 32 * MIB };
 
 typedef struct {
@@ -132,7 +149,7 @@ static void send_close_and_terminate(void *argument) {
     CHECK_OK(zlink_set_routing_id(socket, "sender", 6));
     set_int64(socket, ZLINK_OPT_SNDHWM, 0);
     set_int64(socket, ZLINK_OPT_RCVHWM, KIB);
-    set_int(socket, ZLINK_OPT_LINGER, 2 * PATIENCE_MS);
+    set_int(socket, ZLINK_OPT_LINGER, 6 * PATIENCE_MS);
     connect_to(socket, job->endpoint);
     await_attempt(socket, ZLINK_CONNECTION_CONNECTED);
     if (job->pairing->traits & PAIRING_TOPICS)

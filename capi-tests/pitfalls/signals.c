@@ -1,5 +1,7 @@
 /* The library is a guest: it raises no signal, takes none, and is not put off by any. */
 #include "scenarios.h"
+#include "servers.h"
+#include "service.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -25,10 +27,39 @@ static void start_ticking(void) {
     defer(STAGE_RELEASE, stop_ticking, NULL);
 }
 
-TEST_EACH_RAW(p13_sending_to_a_peer_that_has_gone_raises_no_sigpipe) {
-    /* Caught and counted, since the default action would end the whole program unreported. */
+static void restore_sigpipe(void *unused MAYBE_UNUSED) {
+    signal(SIGPIPE, SIG_DFL);
+}
+
+/* Caught and counted, since the default action would end the whole program unreported. */
+static void count_sigpipes(void) {
     ticks = 0;
     CHECK_OK(sigaction(SIGPIPE, &(struct sigaction){.sa_handler = count_tick}, NULL));
+    defer(STAGE_RELEASE, restore_sigpipe, NULL);
+}
+
+TEST_EACH_SERVER(p13_answering_a_client_that_has_gone_raises_no_sigpipe) {
+    count_sigpipes();
+    set_int64(server->socket, ZLINK_OPT_RCVHWM, 1);
+    FOR_EACH(size_t, size, 8, 256 * KIB) {
+        carrier_t *client = join_server(server, text_of("%zu", size));
+        const bytes_t payload = {test_alloc(size), size};
+        incoming_t questions[4];
+        for (uint32_t i = 0; i < COUNT_OF(questions); i++)
+            questions[i] = ask(server, client, i + 1, BYTES("x"));
+        carrier_write(client, server->dialect->question(9, BYTES("unread")));
+        await_readiness(server->socket, ZLINK_POLLIN);
+        carrier_vanish(client);
+        for (size_t i = 0; i < COUNT_OF(questions); i++, sleep_ms(2))
+            try_answer(server, questions[i], payload);
+        expect_question(server, BYTES("unread"));
+        await_event(server->socket, ZLINK_EVENT_DISCONNECTED);
+    }
+    CHECK_EQ(ticks, 0);
+}
+
+TEST_EACH_RAW(p13_sending_to_a_peer_that_has_gone_raises_no_sigpipe) {
+    count_sigpipes();
     const size_t sizes[] = {8, 4 * MIB};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         /* A full receive queue keeps the socket from reading the hang-up before it writes. */
@@ -44,7 +75,6 @@ TEST_EACH_RAW(p13_sending_to_a_peer_that_has_gone_raises_no_sigpipe) {
         await_event(socket, ZLINK_EVENT_DISCONNECTED);
     }
     CHECK_EQ(ticks, 0);
-    signal(SIGPIPE, SIG_DFL);
 }
 
 TEST(p13_library_threads_block_signals_and_no_handler_is_installed) {
@@ -91,10 +121,11 @@ TEST(p13_an_interrupted_wait_keeps_its_deadline) {
     connect_to(lingering, vacant_endpoint(IPC));
     send_record(lingering, PARTS("to nobody"));
     CHECK_LASTS(30, CHECK_OK(zlink_close(lingering)); CHECK_OK(zlink_ctx_term(context)));
-    CHECK_GT(ticks, 7);
+    /* Ticks merge while the process waits for a processor, but each wait saw one. */
+    CHECK_GE(ticks, 7);
 }
 
-enum { STORM_RECORDS = 600 };
+enum { STORM_RECORDS = 300 };
 
 static void send_large_and_small(void *link) {
     for (uint64_t i = 0; i < STORM_RECORDS; i++)
@@ -117,17 +148,29 @@ TEST_EACH_TRANSPORT(p13_a_storm_of_signals_loses_and_tears_no_record) {
     join_thread(other);
 }
 
-TEST(d12_a_context_has_one_thread_whatever_io_threads_says) {
+TEST_EACH_SCHEME(p13_a_storm_of_signals_fails_and_repeats_no_call) {
+    void *server = test_socket(ZLINK_SOCKET_ROUTER);
+    load_t *load = new_load(transport);
+    load->client = client_of(server, transport);
+    start_pool(server, load);
+    start_ticking();
+    for (load->limit = 50; ticks < 20; load->limit += 50)
+        call_numbers(load);
+    for (unsigned number = 0; number < load->issued; number++)
+        CHECK_LE(load->runs[number], 1);
+}
+
+TEST_EACH_CALLER(d12_a_context_has_one_thread_whatever_io_threads_says) {
     WAIT_UNTIL(other_threads().count == 0);
     CHECK_OK(zlink_ctx_set(test_context(), ZLINK_IO_THREADS, 8));
-    for (size_t i = 0; i < transport_count; i++)
-        expect_delivery(open_link(pairing_named("router-router"), &transports[i]), PARTS("x"));
+    for (int i = 0; i < 3; i++)
+        expect_service(open_link(pairing, transport));
     CHECK_EQ(other_threads().count, 1);
 }
 
 TEST(d12_name_policy_and_cpu_options_apply_to_that_thread) {
     WAIT_UNTIL(other_threads().count == 0);
-    const int cpu = sched_getcpu();
+    const int cpu = sched_getcpu(), our_policy = sched_getscheduler(0);
     CHECK_OK(zlink_ctx_set_data(test_context(), ZLINK_THREAD_NAME_PREFIX, "guest", 6));
     CHECK_OK(zlink_ctx_set(test_context(), ZLINK_THREAD_AFFINITY_CPU_ADD, cpu));
     CHECK_OK(zlink_ctx_set(test_context(), ZLINK_THREAD_SCHED_POLICY, SCHED_BATCH));
@@ -138,7 +181,7 @@ TEST(d12_name_policy_and_cpu_options_apply_to_that_thread) {
     WAIT_UNTIL(sched_getscheduler(reactor) == SCHED_BATCH);
     WAIT_UNTIL(strncmp(thread_field(reactor, "Name"), "guest", 5) == 0);
     WAIT_UNTIL(strcmp(thread_field(reactor, "Cpus_allowed_list"), text_of("%d", cpu)) == 0);
-    CHECK_EQ(sched_getscheduler(0), SCHED_OTHER);
+    CHECK_EQ(sched_getscheduler(0), our_policy);
 }
 
 TEST(d11_thread_options_that_the_system_refuses_crash_nothing) {

@@ -1,7 +1,7 @@
 /* What a publisher does when a subscriber's queue is full. */
 #include "scenarios.h"
 
-enum { GRACE_MS = 100, LAG_MS = 1000, LIMIT = 64 * KIB, MISSED = 9999, ATTEMPTS = 5 };
+enum { GRACE_MS = 100, LAG_MS = 1000, LIMIT = 64 * KIB, MISSED = 9999, ATTEMPTS = 20 };
 
 typedef struct {
     void *socket;

@@ -42,7 +42,7 @@ TEST_EACH_TRANSPORT(p16_a_burst_of_subscriptions_is_kept_replayed_and_released) 
     const int64_t before = heap_bytes();
     for (int i = 0; i < count; i++)
         subscribe_to(subscriber, topic_number(i));
-    WAIT_UNTIL(topics_count(publisher) == count);
+    await_topics(publisher, count);
     /* Both sockets hold every topic, and the queue between them keeps some storage. */
     const int64_t held = heap_bytes() - before;
     CHECK_LT(held, 2 * 300 * count + 2 * MIB);
@@ -51,7 +51,7 @@ TEST_EACH_TRANSPORT(p16_a_burst_of_subscriptions_is_kept_replayed_and_released) 
     publisher = test_socket(ZLINK_SOCKET_PUB);
     narrow(publisher, KIB);
     bind_to(publisher, endpoint);
-    WAIT_UNTIL(topics_count(publisher) == count);
+    await_topics(publisher, count);
     /* A scan of all filters for each record would overrun the test's time. */
     for (int i = 0; i < count; i += 20) {
         publish(publisher, "market.unwanted", PARTS("x"));
@@ -62,7 +62,7 @@ TEST_EACH_TRANSPORT(p16_a_burst_of_subscriptions_is_kept_replayed_and_released) 
     }
     for (int i = 0; i < count; i++)
         unsubscribe_from(subscriber, topic_number(i));
-    WAIT_UNTIL(topics_count(publisher) == 0);
+    await_topics(publisher, 0);
     /* Each thread keeps a bounded stock of empty buffers. */
     CHECK_LT(heap_bytes() - before, held / 4 + 2 * MIB);
 }
@@ -76,10 +76,10 @@ TEST(p16_long_and_deeply_nested_prefixes_overflow_no_stack) {
         subscribe_to(link.receiver, topic);
     }
     subscribe_to(link.receiver, memset(topic, 'a', MIB));
-    WAIT_UNTIL(topics_count(link.sender) == depth + 2);
+    await_topics(link.sender, depth + 2);
     publish(link.sender, topic, PARTS("once"));
     expect_publication(link.receiver, topic, PARTS("once"));
     expect_delivery(link, PARTS("no second copy"));
     drop_socket(link.receiver);
-    WAIT_UNTIL(topics_count(link.sender) == 0);
+    await_topics(link.sender, 0);
 }

@@ -42,7 +42,7 @@ TEST_EACH_PROTOCOL(a05_requests_that_no_worker_takes_fail_as_busy_together_and_n
         for (int i = 0; i < REQUESTS; i++)
             CHECK_EQ(await_completion(client).fields.request_result, ZLINK_REQUEST_BUSY);
     });
-    CHECK_EQ(counters_of(broker->backend, NULL).dropped[ZLINK_DROP_UNROUTABLE], REQUESTS);
+    CHECK_EQ(totals_of(broker->backend).dropped[ZLINK_DROP_UNROUTABLE], REQUESTS);
     expect_no_record(server_for(broker->backend, protocol));
 }
 
@@ -99,21 +99,21 @@ TEST(a05_a_oneway_reaches_a_bolt_worker_and_one_from_the_worker_is_counted) {
     const incoming_t oneway = expect_record(worker, PARTS("class", "header", "news"));
     CHECK_EQ(oneway.token, 0);
     CHECK_OK(try_send(worker, oneway.source, PARTS("", "", "x"), ZLINK_SEND_FLAGS_NONE, NULL));
-    WAIT_UNTIL(counters_of(broker->backend, NULL).dropped[ZLINK_DROP_UNWANTED] == 1);
+    WAIT_UNTIL(totals_of(broker->backend).dropped[ZLINK_DROP_UNWANTED] == 1);
     call_t *call = calling(client, request_of(BOLT, "job"));
     send_reply(worker, receive(worker), reply_of(BOLT, "done"));
     CHECK_OK(finish_call(call));
 }
 
 TEST(a05_data_that_a_workers_protocol_cannot_carry_is_counted_and_the_broker_goes_on) {
-    for (const protocol_t *protocol = BOLT; protocol <= HBASE; protocol++) {
+    FOR_EACH(const protocol_t *, protocol, BOLT, HBASE) {
         const broker_t *broker = start_broker(NULL);
         void *worker = server_for(broker->backend, protocol),
              *client = client_of(broker->frontend, ZMP);
         send_record(client, PARTS("one part"));
         send_request(client, NULL, request_of(protocol, "job"));
         expect_record(worker, request_of(protocol, "job"));
-        CHECK_EQ(counters_of(broker->backend, NULL).dropped[ZLINK_DROP_UNROUTABLE], 1);
+        CHECK_EQ(totals_of(broker->backend).dropped[ZLINK_DROP_UNROUTABLE], 1);
     }
 }
 
@@ -121,7 +121,7 @@ TEST(a05_a_workers_data_for_no_client_is_counted_and_the_broker_goes_on) {
     const broker_t *broker = start_broker(NULL);
     raw_t *worker = zmp_join(broker->backend, TCP, ZLINK_SOCKET_ROUTER).application;
     raw_write(worker, JOIN(zmp_data(PARTS("gone", "done")), zmp_data(PARTS("no address"))));
-    WAIT_UNTIL(counters_of(broker->frontend, NULL).dropped[ZLINK_DROP_UNROUTABLE] == 2);
+    WAIT_UNTIL(totals_of(broker->frontend).dropped[ZLINK_DROP_UNROUTABLE] == 2);
     send_request(client_of(broker->frontend, ZMP), NULL, PARTS("job"));
     zmp_expect_record(worker, ZMP_REQUEST, PARTS("job"));
 }
@@ -192,13 +192,13 @@ TEST(a05_a_reply_for_a_client_that_stays_full_or_has_gone_is_dropped_and_counted
     set_int(broker->frontend, ZLINK_OPT_SNDTIMEO, 20);
     void *worker = server_for(broker->backend, ZMP), *client = client_of(broker->frontend, ZMP);
     strand_reply(broker, client, worker);
-    WAIT_UNTIL(counters_of(broker->frontend, NULL).dropped[ZLINK_DROP_UNSENT] == 1);
+    WAIT_UNTIL(totals_of(broker->frontend).dropped[ZLINK_DROP_UNSENT] == 1);
     send_request(client, NULL, PARTS("job"));
     const incoming_t orphan = receive(worker);
     drop_socket(client);
     await_event(broker->frontend, EVENT_PEER_LOST);
     send_reply(worker, orphan, PARTS("done"));
-    WAIT_UNTIL(counters_of(broker->frontend, NULL).dropped[ZLINK_DROP_UNSENT] == 2);
+    WAIT_UNTIL(totals_of(broker->frontend).dropped[ZLINK_DROP_UNSENT] == 2);
     CHECK_OK(zlink_drain(broker->frontend, PATIENCE_MS));
 }
 
@@ -243,7 +243,7 @@ TEST(a05_draining_the_frontend_hands_the_load_to_another_broker) {
     start_pool(server_for(old->backend, ZMP), load);
     start_pool(server_for(new->backend, ZMP), load);
     void *client = client_of(old->frontend, ZMP);
-    dial(client, new->frontend, listen_with(new->frontend, ZMP));
+    dial(client, new->frontend, bind_any(new->frontend, ZMP));
     start_load(load, client, JOBS_MAX);
     await_more_answers(load);
     CHECK_OK(zlink_drain(old->frontend, PATIENCE_MS));

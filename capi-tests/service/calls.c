@@ -35,21 +35,29 @@ TEST_EACH_PROTOCOL(a09_a_crowd_of_callers_that_dwindles_leaves_no_request_unwrit
     load_t *loads[] = {new_load(protocol), new_load(protocol), new_load(protocol)};
     start_pool(server, new_load(protocol));
     for (size_t i = 0; i < COUNT_OF(loads); i++) start_load(loads[i], client, 300 << i);
-    for (size_t i = 0; i < COUNT_OF(loads); i++) WAIT_UNTIL(loads[i]->answered == 300u << i);
+    for (size_t i = 0; i < COUNT_OF(loads); i++) {
+        for (int caller = 0; caller < CALLERS; caller++) join_thread(loads[i]->callers[caller]);
+        CHECK_EQ(loads[i]->answered, 300u << i);
+    }
 }
 
 TEST_EACH_PROTOCOL(a09_a_call_times_out_and_its_late_reply_is_only_counted) {
     void *server = test_socket(ZLINK_SOCKET_ROUTER), *client = client_of(server, protocol);
     call_t *receiver = blocked_receive(server);
-    const int timeout_ms = stretched(200);
-    CHECK_LASTS(timeout_ms,
-                CHECK_FAILS(try_call(client, request_of(protocol, "job"), timeout_ms, NULL),
-                            ZLINK_REQUEST_TIMED_OUT, ETIMEDOUT));
-    CHECK_CONTAINS(zlink_last_error(), "no reply came in time");
+    /* Bolt and HBase drop a call that expires unread, so a slow machine needs a longer timeout. */
+    uint64_t calls = 0;
+    for (int timeout_ms = 50; !receiver->returned; timeout_ms *= 4) {
+        CHECK_LASTS(timeout_ms,
+                    CHECK_FAILS(try_call(client, request_of(protocol, "job"), timeout_ms, NULL),
+                                ZLINK_REQUEST_TIMED_OUT, ETIMEDOUT));
+        CHECK_CONTAINS(zlink_last_error(), "no reply came in time");
+        calls++;
+        WAIT_UNTIL(receiver->returned || totals_of(server).dropped[ZLINK_DROP_EXPIRED] == calls);
+    }
     CHECK_OK(finish_call(receiver));
     send_reply(server, receiver->incoming, reply_of(protocol, "late"));
-    WAIT_UNTIL(counters_of(client, NULL).dropped[ZLINK_DROP_LATE_REPLY] == 1);
-    CHECK_EQ(counters_of(client, NULL).timeouts, 1);
+    WAIT_UNTIL(totals_of(client).dropped[ZLINK_DROP_LATE_REPLY] == 1);
+    CHECK_EQ(totals_of(client).timeouts, calls);
     expect_no_completion(client);
 }
 
@@ -67,7 +75,7 @@ TEST(a09_a_call_that_finds_no_peer_says_that_it_was_never_sent) {
     CHECK_LASTS(40, CHECK_FAILS(try_call(client, PARTS("job"), 40, NULL),
                                 ZLINK_REQUEST_BACKPRESSURED, EAGAIN));
     CHECK_STR(zlink_last_error(), "the request was never sent: no peer is connected");
-    CHECK_EQ(counters_of(client, NULL).offered, 0);
+    CHECK_EQ(totals_of(client).offered, 0);
     expect_no_completion(client);
 }
 
@@ -98,10 +106,9 @@ TEST_EACH_TRANSPORT(a09_a_router_calls_the_peer_that_it_names) {
 
 TEST(a09_a_call_gives_its_completion_slot_back) {
     enum { SLOTS = 65536 };
-    void *server = test_socket(ZLINK_SOCKET_ROUTER), *client = client_of(server, &protocols[1]);
+    void *server = test_socket(ZLINK_SOCKET_ROUTER), *client = client_of(server, INPROC);
     void *idler = test_socket(ZLINK_SOCKET_ROUTER);
     load_t *load = new_load(ZMP);
-    allow_seconds(120);
     set_weight(server, 0);
     await_event(client, ZLINK_EVENT_PEER_WEIGHT_CHANGED);
     set_int64(client, ZLINK_OPT_SNDHWM, 0);

@@ -44,8 +44,9 @@ TEST_EACH_LINK(a02_records_and_bytes_are_counted_at_both_ends) {
 }
 
 TEST_EACH_PAIRING(a02_a_full_queue_shows_and_then_all_of_it_is_delivered, PAIRING_DUPLEX) {
-    const link_t link = open_narrow_link(pairing, transport, 16 * KIB);
-    const size_t taken = fill_queue(link.sender, link.target, RECORD(random_bytes(KIB, 1)));
+    const link_t link = open_narrow_link(pairing, transport, KIB);
+    const uint64_t taken = (uint64_t)jam(link);
+    refused_send(link, PARTS("x"));
     const zlink_counters_t full = balanced(link.sender, NULL);
     CHECK_EQ(full.offered, taken);
     CHECK(full.blocked > 0 && full.queued_bytes > 0);
@@ -55,11 +56,13 @@ TEST_EACH_PAIRING(a02_a_full_queue_shows_and_then_all_of_it_is_delivered, PAIRIN
 
 TEST_EACH_RAW(a02_what_is_queued_when_a_connection_ends_is_unsent) {
     void *sender = test_socket(ZLINK_SOCKET_DEALER);
-    narrow(sender, 64 * KIB);
+    narrow(sender, 0);
     raw_t *peer = zmp_join(sender, transport, ZLINK_SOCKET_DEALER).application;
-    const size_t taken = fill_queue(sender, NULL, RECORD(random_bytes(KIB, 1)));
+    /* Nothing gets past the first, which is more than the kernel holds. */
+    const uint64_t taken = 10;
+    for (uint64_t i = 0; i < taken; i++) send_number(sending_from(sender, NULL), i, i ? 8 : 2 * MIB);
     const uint64_t queued = balanced(sender, NULL).queued;
-    CHECK_GT(queued, 0);
+    CHECK_EQ(queued, taken);
     raw_reset(peer);
     await_event(sender, EVENT_PEER_LOST);
     const zlink_counters_t after = balanced(sender, NULL);
@@ -143,8 +146,8 @@ TEST(a02_a_dialler_counts_its_failures_and_names_the_endpoint) {
     void *client = test_socket(ZLINK_SOCKET_DEALER);
     const char *endpoint = vacant_endpoint(TCP);
     connect_to(client, endpoint);
-    WAIT_UNTIL(counters_of(client, NULL).redials >= 2);
-    const zlink_counters_t counters = counters_of(client, NULL);
+    WAIT_UNTIL(totals_of(client).redials >= 2);
+    const zlink_counters_t counters = totals_of(client);
     CHECK_EQ(counters.failures, counters.redials);
     CHECK_CONTAINS(counters.last_failure, endpoint);
     CHECK_CONTAINS(counters.last_failure, "refused");
@@ -156,8 +159,8 @@ TEST(a02_a_listener_names_the_address_of_a_peer_that_failed) {
     const zlink_monitor_event_t accepted = await_event(server, ZLINK_EVENT_ACCEPTED);
     CHECK_CONTAINS(accepted.remote_addr, "127.0.0.1:");
     raw_write(peer, BYTES("GET / HTTP/1.1\r\n\r\n"));
-    WAIT_UNTIL(counters_of(server, NULL).failures == 1);
-    const zlink_counters_t counters = counters_of(server, NULL);
+    WAIT_UNTIL(totals_of(server).failures == 1);
+    const zlink_counters_t counters = totals_of(server);
     CHECK_CONTAINS(counters.last_failure, accepted.remote_addr);
 }
 
@@ -167,7 +170,7 @@ TEST(a02_events_that_a_full_monitor_loses_are_counted) {
                                                       .monitor_hwm_bytes = 1};
     void *monitor = zlink_socket_monitor_open(client, &tiny);
     connect_to(client, vacant_endpoint(TCP));
-    WAIT_UNTIL(counters_of(client, NULL).dropped_events > 0);
+    WAIT_UNTIL(totals_of(client).dropped_events > 0);
     CHECK_OK(zlink_monitor_close(&monitor));
 }
 

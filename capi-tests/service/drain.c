@@ -33,7 +33,7 @@ TEST_EACH_PROTOCOL(a11_a_drain_lasts_until_held_and_queued_requests_are_answered
     const zlink_completion_id_t first = send_request(client, NULL, request_of(protocol, "held"));
     const zlink_completion_id_t second = send_request(client, NULL, request_of(protocol, "queued"));
     const incoming_t held = receive(server);
-    WAIT_UNTIL(counters_of(server, NULL).waiting == 1);
+    WAIT_UNTIL(totals_of(server).waiting == 1);
     expect_draining(server);
     CHECK_CONTAINS(zlink_last_error(), "1 requests unanswered and 1 records unread");
     send_reply(server, held, reply_of(protocol, "one"));
@@ -136,7 +136,7 @@ TEST(a11_a_client_that_has_no_weights_is_told_busy) {
         expect_draining(server);
         CHECK_FAILS(try_call(client, request_of(protocol, "late"), 0, NULL), ZLINK_REQUEST_BUSY,
                     EBUSY);
-        CHECK_EQ(counters_of(server, NULL).dropped[ZLINK_DROP_BUSY], 1);
+        CHECK_EQ(totals_of(server).dropped[ZLINK_DROP_BUSY], 1);
         send_reply(server, held, reply_of(protocol, "done"));
         CHECK_OK(finish_call(early));
         expect_drained(server);
@@ -205,5 +205,5 @@ TEST_EACH_TRANSPORT(a11_restarting_every_worker_behind_a_broker_fails_no_call_an
         WAIT_UNTIL((*pool)->served >= 20);
     }
     stop_load(load);
-    CHECK_EQ(counters_of(broker->backend, NULL).sent, load->answered);
+    CHECK_EQ(totals_of(broker->backend).sent, load->answered);
 }

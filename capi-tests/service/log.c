@@ -76,7 +76,7 @@ TEST(a03_a_redial_loop_warns_once_and_the_sink_may_use_the_socket) {
     const char *endpoint = vacant_endpoint(TCP);
     start_logging(ZLINK_LOG_WARN, client);
     connect_to(client, endpoint);
-    WAIT_UNTIL(counters_of(client, NULL).failures >= 4);
+    WAIT_UNTIL(totals_of(client).failures >= 4 && times_logged("\n") > 0);
     CHECK_EQ(times_logged(text_of("<2> DEALER %p: %s: ", client, endpoint)), 1);
     CHECK_EQ(times_logged("\n"), 1);
     CHECK_OK(zlink_set_log_level(ZLINK_LOG_DEBUG));
@@ -121,7 +121,7 @@ TEST_EACH_PAIRING(a03_closing_with_unread_records_is_not_blamed_on_another_conne
     await_readiness(link.receiver, ZLINK_POLLIN);
     start_logging(ZLINK_LOG_INFO, NULL);
     CHECK_OK(zlink_close(link.receiver));
-    CHECK_EQ(times_logged("(unwanted: 1 so far)"), 1);
+    WAIT_UNTIL(times_logged("(unwanted: 1 so far)") == 1);
     CHECK_EQ(times_logged("superseded"), 0);
 }
 

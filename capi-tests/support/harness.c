@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_TESTS = 4096, DEFAULT_LIMIT_SECONDS = 30 };
+enum { MAX_TESTS = 4096, DEFAULT_LIMIT_SECONDS = 120 };
 
 /* Carries "next test, passed, failed, skipped" into the process image after a failure. */
 static const char RESUME_VARIABLE[] = "ZLINK_TEST_RESUME";

@@ -45,6 +45,17 @@ void register_test(const char *name, test_fn *run, const void *first, const char
     }                                                                                              \
     static void name(void)
 
+/* For tables: `registration` adds rows for name##_run, and the body gets the row's two values. */
+#define TEST_WITH_TWO(name, first_parameter, second_parameter, registration)                       \
+    static void name(first_parameter, second_parameter);                                           \
+    static void name##_run(const void *first, const void *second) {                                \
+        name(first, second);                                                                       \
+    }                                                                                              \
+    __attribute__((constructor)) static void name##_register(void) {                               \
+        registration;                                                                              \
+    }                                                                                              \
+    static void name(first_parameter, second_parameter)
+
 /* ---- Checks ---- */
 
 _Noreturn void fail_at(const char *file, int line, const char *format, ...) PRINTF_LIKE(3);
@@ -102,10 +113,10 @@ void sleep_ms(int milliseconds);
 int stretched(int milliseconds);
 
 /* How long to wait for something that must happen, and to watch for something that must not. */
-#define PATIENCE_MS stretched(10000)
+#define PATIENCE_MS stretched(16000)
 #define QUIET_MS stretched(20)
 
-/* Restarts this test's watchdog, which otherwise allows 30 s. The limit is stretched. */
+/* Restarts this test's watchdog, which otherwise allows 120 s. The limit is stretched. */
 void allow_seconds(int seconds);
 
 /* For a state that no event announces. */

@@ -22,8 +22,11 @@ typedef struct {
 static void end_tunnel(void *argument) {
     tunnel_t *tunnel = argument;
     raw_close(&tunnel->raw);
-    kill(tunnel->process, SIGKILL);
-    waitpid(tunnel->process, NULL, 0);
+    if (tunnel->process) {
+        kill(tunnel->process, SIGKILL);
+        waitpid(tunnel->process, NULL, 0);
+    }
+    tunnel->process = 0;
 }
 
 static raw_t *tunnel_to(const char *endpoint) {
@@ -135,6 +138,13 @@ carrier_t *carrier_dial(const char *endpoint) {
     return carrier;
 }
 
+void carrier_vanish(carrier_t *carrier) {
+    if (transport_of(carrier->raw->endpoint)->traits & TRANSPORT_TLS)
+        end_tunnel(carrier->raw);
+    else
+        raw_close(carrier->raw);
+}
+
 void carrier_write(carrier_t *carrier, bytes_t bytes) {
     raw_write(carrier->raw, carrier->websocket ? ws_binary(bytes) : bytes);
 }
@@ -157,13 +167,17 @@ bytes_t dealer_greeting(void) {
                 zmp_usual_ready(ZLINK_SOCKET_DEALER, ZMP_PEER_ID, 1, ZMP_APPLICATION_LANE));
 }
 
-void carrier_await_ready(carrier_t *carrier, void *socket) {
+void carrier_read_greeting(carrier_t *carrier) {
     const bytes_t hello_then_ready = hex("01 04");
     for (size_t i = 0; i < hello_then_ready.size; i++) {
         CHECK_BYTES(carrier_read(carrier, 4), hex("5a 01 02 00"));
         const bytes_t body = carrier_read(carrier, big_endian_value(carrier_read(carrier, 4)));
         CHECK_EQ(body.data[0], hello_then_ready.data[i]);
     }
+}
+
+void carrier_await_ready(carrier_t *carrier, void *socket) {
+    carrier_read_greeting(carrier);
     await_ready(socket);
 }
 

@@ -42,12 +42,16 @@ typedef struct {
 } carrier_t;
 
 carrier_t *carrier_dial(const char *endpoint);
+/* Ends the connection with no farewell on any layer. */
+void carrier_vanish(carrier_t *carrier);
 void carrier_write(carrier_t *carrier, bytes_t bytes);
 bytes_t carrier_read(carrier_t *carrier, size_t size);
 
 /* The HELLO and READY of a DEALER called ZMP_PEER_ID. */
 bytes_t dealer_greeting(void);
-/* Reads the socket's HELLO and READY, and waits until the socket is ready too. */
+/* Reads the socket's HELLO and READY. */
+void carrier_read_greeting(carrier_t *carrier);
+/* The same, and waits until the socket is ready too. */
 void carrier_await_ready(carrier_t *carrier, void *socket);
 /* Binds the watched ROUTER or DEALER, dials it as that DEALER and completes the handshake. */
 carrier_t *carrier_join(void *socket, const transport_t *transport);

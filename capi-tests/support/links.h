@@ -57,14 +57,8 @@ void register_for_pairings(const char *name, test_fn *run, unsigned pairing_trai
 /* One test for each pairing and transport that have the traits. The body sees `pairing` and
  * `transport`. */
 #define TEST_LINKS_WITH(name, pairing_traits, transport_traits)                                    \
-    static void name(const pairing_t *pairing, const transport_t *transport);                      \
-    static void name##_run(const void *first, const void *second) {                                \
-        name(second, first);                                                                       \
-    }                                                                                              \
-    __attribute__((constructor)) static void name##_register(void) {                               \
-        register_for_pairings(#name, name##_run, pairing_traits, transport_traits);                \
-    }                                                                                              \
-    static void name(const pairing_t *pairing, const transport_t *transport)
+    TEST_WITH_TWO(name, const transport_t *transport, const pairing_t *pairing,                    \
+                  register_for_pairings(#name, name##_run, pairing_traits, transport_traits))
 
 #define TEST_EACH_LINK(name) TEST_LINKS_WITH(name, 0, 0)
 #define TEST_EACH_PAIRING(name, pairing_traits) TEST_LINKS_WITH(name, pairing_traits, 0)

@@ -77,10 +77,7 @@ int count_until_hang_up(void *socket) {
 }
 
 int bulk(const transport_t *transport, int count) {
-    if (transport != TCP || instrumented())
-        return count / 20;
-    allow_seconds(120);
-    return count;
+    return transport != TCP || instrumented() ? count / 20 : count;
 }
 
 link_t sending_from(void *sender, const zlink_routing_id_t *target) {

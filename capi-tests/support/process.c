@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { CHILD_LIMIT_SECONDS = 30 };
+enum { CHILD_LIMIT_SECONDS = 120 };
 
 /* The numbers that name a folder's entries, but for `except`; -1 stands for the listing's own. */
 static ids_t numbered_entries(const char *path, int except) {
@@ -87,6 +87,8 @@ void require_program(const char *program) {
 void allow_many_descriptors(void) {
     struct rlimit limit;
     CHECK_OK(getrlimit(RLIMIT_NOFILE, &limit));
+    if (limit.rlim_max < 4096)
+        skip("a process may have only %d descriptors here", (int)limit.rlim_max);
     limit.rlim_cur = limit.rlim_max;
     CHECK_OK(setrlimit(RLIMIT_NOFILE, &limit));
 }

@@ -26,7 +26,7 @@ int64_t cpu_ms(void);
 bool instrumented(void);
 /* Skips the test if the program is missing; in CI, which installs them all, fails it. */
 void require_program(const char *program);
-/* Raises the limit on descriptors as far as it goes. */
+/* Raises the limit on descriptors as far as it goes, and skips the test if that is under 4,096. */
 void allow_many_descriptors(void);
 
 /* The port of a tcp endpoint, and our TCP socket on that port: listening, accepted or dialled. */

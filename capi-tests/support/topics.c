@@ -16,6 +16,11 @@ void subscribe_and_wait(void *subscriber, void *publisher, const char *filter) {
     WAIT_UNTIL(topics_count(publisher) == before + 1);
 }
 
+void await_topics(void *publisher, int count) {
+    for (int seen; (seen = topics_count(publisher)) != count;)
+        WAIT_UNTIL(topics_count(publisher) != seen);
+}
+
 void *joined_subscriber(void *publisher, const transport_t *transport, const char *id) {
     void *subscriber = named_socket(ZLINK_SOCKET_SUB, id);
     join_sockets(publisher, subscriber, transport);

@@ -5,10 +5,6 @@
 
 #include <stdatomic.h>
 
-static const char *tcp_address(void) {
-    return fresh_endpoint("tcp");
-}
-
 static const char *ipc_address(void) {
     return text_of("ipc://%s", temp_path("socket"));
 }
@@ -18,17 +14,18 @@ static const char *inproc_address(void) {
     return text_of("inproc://endpoint-%d", serial++);
 }
 
-static const char *tls_address(void) {
-    return fresh_endpoint("tls");
-}
-
-static const char *ws_address(void) {
-    return fresh_endpoint("ws");
-}
-
-static const char *wss_address(void) {
-    return fresh_endpoint("wss");
-}
+#define ADDRESS_ON_IP(scheme)                                                                      \
+    static const char *scheme##_address(void) {                                                    \
+        return fresh_endpoint(#scheme);                                                            \
+    }
+ADDRESS_ON_IP(tcp)
+ADDRESS_ON_IP(tls)
+ADDRESS_ON_IP(ws)
+ADDRESS_ON_IP(wss)
+ADDRESS_ON_IP(bolt)
+ADDRESS_ON_IP(bolts)
+ADDRESS_ON_IP(hbase)
+ADDRESS_ON_IP(hbases)
 
 static void configure_tls(void *socket, role_t role) {
     if (role == ROLE_BINDER)
@@ -37,28 +34,48 @@ static void configure_tls(void *socket, role_t role) {
         CHECK_OK(zlink_set_tls_client(socket, usual_authority()->certificate, "localhost", 0));
 }
 
+enum { ON_TCP = TRANSPORT_NETWORK | TRANSPORT_IP, ON_TLS = ON_TCP | TRANSPORT_TLS };
+
 const transport_t transports[] = {
-    {"tcp", TRANSPORT_NETWORK | TRANSPORT_RAW, tcp_address, NULL},
-    {"ipc", TRANSPORT_NETWORK | TRANSPORT_RAW, ipc_address, NULL},
-    {"inproc", 0, inproc_address, NULL},
-    {"tls", TRANSPORT_NETWORK | TRANSPORT_TLS, tls_address, configure_tls},
-    {"ws", TRANSPORT_NETWORK | TRANSPORT_WEBSOCKET, ws_address, NULL},
-    {"wss", TRANSPORT_NETWORK | TRANSPORT_TLS | TRANSPORT_WEBSOCKET, wss_address, configure_tls},
+    {"tcp", ON_TCP | TRANSPORT_RAW, tcp_address, NULL, 1, 1},
+    {"ipc", TRANSPORT_NETWORK | TRANSPORT_RAW, ipc_address, NULL, 1, 1},
+    {"inproc", 0, inproc_address, NULL, 1, 1},
+    {"tls", ON_TLS, tls_address, configure_tls, 1, 1},
+    {"ws", ON_TCP | TRANSPORT_WEBSOCKET, ws_address, NULL, 1, 1},
+    {"wss", ON_TLS | TRANSPORT_WEBSOCKET, wss_address, configure_tls, 1, 1},
+    {"bolt", ON_TCP | SCHEME_BOLT, bolt_address, NULL, 3, 3},
+    {"bolts", ON_TLS | SCHEME_BOLT, bolts_address, configure_tls, 3, 3},
+    {"hbase", ON_TCP | SCHEME_HBASE, hbase_address, NULL, 2, 1},
+    {"hbases", ON_TLS | SCHEME_HBASE, hbases_address, configure_tls, 2, 1},
 };
-const size_t transport_count = COUNT_OF(transports);
+const size_t transport_count = 6, scheme_count = COUNT_OF(transports);
+
+bool is_zmp(const transport_t *transport) {
+    return !(transport->traits & (SCHEME_BOLT | SCHEME_HBASE));
+}
 
 const transport_t *transport_named(const char *name) {
-    for (size_t i = 0; i < transport_count; i++)
+    for (size_t i = 0; i < scheme_count; i++)
         if (strcmp(transports[i].name, name) == 0)
             return &transports[i];
-    FAIL("no transport is called %s", name);
+    FAIL("no scheme is called %s", name);
+}
+
+static void register_for_rows(size_t count, const char *name, test_fn *run, unsigned traits,
+                              const void *second, const char *second_label) {
+    for (size_t i = 0; i < count; i++)
+        if ((transports[i].traits & traits) == traits)
+            register_test(name, run, &transports[i], transports[i].name, second, second_label);
 }
 
 void register_for_transports(const char *name, test_fn *run, unsigned traits, const void *second,
                              const char *second_label) {
-    for (size_t i = 0; i < transport_count; i++)
-        if ((transports[i].traits & traits) == traits)
-            register_test(name, run, &transports[i], transports[i].name, second, second_label);
+    register_for_rows(transport_count, name, run, traits, second, second_label);
+}
+
+void register_for_schemes(const char *name, test_fn *run, unsigned traits, const void *second,
+                          const char *second_label) {
+    register_for_rows(scheme_count, name, run, traits, second, second_label);
 }
 
 const transport_t *transport_of(const char *endpoint) {

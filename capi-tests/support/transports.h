@@ -1,4 +1,5 @@
-/* The table of transports. A new row joins every test that runs on each transport. */
+/* The table of schemes: first the transports, which carry ZMP, then those of Bolt and HBase. A new
+ * row joins every test that runs on each of them. */
 #ifndef TRANSPORTS_H
 #define TRANSPORTS_H
 
@@ -6,10 +7,13 @@
 #include "ports.h"
 
 enum {
-    TRANSPORT_NETWORK = 1, /* carries ZMP bytes through the kernel */
+    TRANSPORT_NETWORK = 1, /* carries bytes through the kernel */
     TRANSPORT_RAW = 2,     /* the raw peer can speak it */
     TRANSPORT_TLS = 4,
     TRANSPORT_WEBSOCKET = 8,
+    TRANSPORT_IP = 16,
+    SCHEME_BOLT = 32,
+    SCHEME_HBASE = 64,
 };
 
 typedef enum { ROLE_BINDER, ROLE_CONNECTOR } role_t;
@@ -21,11 +25,14 @@ typedef struct {
     const char *(*fresh_address)(void);
     /* Prepares a socket just before it binds or connects. May be NULL. */
     void (*configure)(void *socket, role_t role);
+    /* How many parts the simplest request and reply have. */
+    size_t request_parts, reply_parts;
 } transport_t;
 
 extern const transport_t transports[];
-extern const size_t transport_count;
+extern const size_t transport_count, scheme_count;
 
+bool is_zmp(const transport_t *transport);
 const transport_t *transport_named(const char *name);
 /* The one that an endpoint's scheme names. */
 const transport_t *transport_of(const char *endpoint);
@@ -43,22 +50,25 @@ const char *vacant_endpoint(const transport_t *transport);
 
 void register_for_transports(const char *name, test_fn *run, unsigned traits, const void *second,
                              const char *second_label);
+void register_for_schemes(const char *name, test_fn *run, unsigned traits, const void *second,
+                          const char *second_label);
 
-/* One test for each row that has all the traits. The body sees `transport`. */
+/* One test for each transport, or each scheme, that has all the traits. The body sees
+ * `transport`. */
 #define TEST_TRANSPORTS_WITH(name, traits)                                                         \
-    static void name(const transport_t *transport);                                                \
-    static void name##_run(const void *first, const void *second MAYBE_UNUSED) {                   \
-        name(first);                                                                               \
-    }                                                                                              \
-    __attribute__((constructor)) static void name##_register(void) {                               \
-        register_for_transports(#name, name##_run, traits, NULL, NULL);                            \
-    }                                                                                              \
-    static void name(const transport_t *transport)
+    TEST_WITH_TWO(name, const transport_t *transport, const void *unused_ MAYBE_UNUSED,            \
+                  register_for_transports(#name, name##_run, traits, NULL, NULL))
+#define TEST_SCHEMES_WITH(name, traits)                                                            \
+    TEST_WITH_TWO(name, const transport_t *transport, const void *unused_ MAYBE_UNUSED,            \
+                  register_for_schemes(#name, name##_run, traits, NULL, NULL))
 
+#define TEST_EACH_SCHEME(name) TEST_SCHEMES_WITH(name, 0)
+#define TEST_EACH_IP_SCHEME(name) TEST_SCHEMES_WITH(name, TRANSPORT_IP)
 #define TEST_EACH_TRANSPORT(name) TEST_TRANSPORTS_WITH(name, 0)
 #define TEST_EACH_NETWORK(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_NETWORK)
 #define TEST_EACH_RAW(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_RAW)
 #define TEST_EACH_TLS(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_TLS)
+#define TEST_EACH_TLS_SCHEME(name) TEST_SCHEMES_WITH(name, TRANSPORT_TLS)
 #define TEST_EACH_WEBSOCKET(name) TEST_TRANSPORTS_WITH(name, TRANSPORT_WEBSOCKET)
 
 #endif

@@ -97,15 +97,16 @@ the_proxy_brokers_requests_and_relays_publications() {
 }
 
 ctrl_c_answers_what_has_begun_and_prints_the_counters() {
-  serve server zlink echo "tcp://$ANY" --delay 100ms
-  local server=$pid
-  start client zlink bench "$endpoint" -n 5 -w 5 -v
-  await client.err ROUTER
-  zlink request "$endpoint" x > /dev/null
-  kill -INT "$server"
-  ends_with 130 "$server"
-  ends_with 0 "$pid"
-  await server.err 'out: 6 offered = 6 sent \+ 0 queued; 321 bytes'
+  serve server zlink echo "bolt://$ANY" --delay 100ms
+  # Five Bolt requests in one write, and then a sixth whose answer shows that they have arrived.
+  exec 3<> "/dev/tcp/$HOST/$port"
+  printf '\1\1\0\1\1\0\0\0%s\1\0\0\0\0\0\0\0\0\0\0\0\1x' {1..5} > requests
+  cat requests >&3
+  zlink request "$endpoint" '' '' x > /dev/null
+  kill -INT "$pid"
+  ends_with 130 "$pid"
+  printf '\1\0\0\2\1\0\0\0%s\1\0\0\0\0\0\0\0\0\0\1x' {1..5} | cmp - /dev/fd/4 4< <(cat <&3)
+  await server.err 'out: 6 offered = 6 sent \+ 0 queued; 6 bytes'
 
   serve receiver zlink recv "tcp://$ANY"
   kill -INT "$pid"
@@ -122,8 +123,8 @@ a_closed_pipe_ends_the_command_quietly() {
 a_user_can_tell_that_nothing_is_listening() {
   serve gone zlink recv "tcp://$ANY" -n 0
   ends_with 0 "$pid"
-  expect 1 "nothing listening at $endpoint" zlink request "$endpoint" -t 200ms x
-  expect 1 'nothing listening' zlink sub "ipc://$PWD/none" -t 200ms
+  expect 1 "nothing listening at $endpoint" zlink request "$endpoint" -t 1s x
+  expect 1 'nothing listening' zlink sub "ipc://$PWD/none" -t 1s
   expect 1 'nothing listening' zlink probe "$endpoint"
   said '^name +ok'
   said '^tcp +FAILED'

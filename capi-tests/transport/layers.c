@@ -29,18 +29,6 @@ TEST_EACH_NETWORK(a_large_record_crosses_to_and_from_a_foreign_peer) {
     CHECK_BYTES(carrier_read(peer, wire.size), wire);
 }
 
-TEST_EACH_NETWORK(p06_a_mute_peer_delays_nobody_and_is_dropped_at_the_handshake_limit) {
-    void *router = test_socket(ZLINK_SOCKET_ROUTER);
-    const char *patient = bind_any(router, transport);
-    raw_dial(patient);
-    connect_to(test_socket(ZLINK_SOCKET_DEALER), patient);
-    await_ready(router);
-
-    set_int(router, ZLINK_OPT_HANDSHAKE_IVL, 50);
-    raw_read_to_end(raw_dial(bind_any(router, transport)));
-    CHECK_EQ(await_event(router, ZLINK_EVENT_HANDSHAKE_FAILED_NO_DETAIL).value, ETIMEDOUT);
-}
-
 /* Unlike the helpers, this keeps no copy on the heap. */
 static void pass_zeros(void *dealer, void *router, size_t size) {
     zlink_msg_t part;

@@ -1,4 +1,5 @@
 /* TLS options, certificate checks and the reasons for failures. */
+#include "requests.h"
 #include "scenarios.h"
 
 #define CA_FILE (usual_authority()->certificate)
@@ -35,8 +36,8 @@ static void dial(ends_t ends, const transport_t *transport) {
 
 static void expect_traffic(ends_t ends, const transport_t *transport) {
     dial(ends, transport);
-    send_record(ends.client, PARTS("secret"));
-    expect_record(ends.server, PARTS("secret"));
+    send_request(ends.client, NULL, request_of(transport, "secret"));
+    expect_record(ends.server, request_of(transport, "secret"));
 }
 
 /* The socket gives this reason along with its peer's address. */
@@ -48,8 +49,12 @@ static void expect_reason(void *socket, uint64_t event, const char *reason) {
     CHECK_CONTAINS(counters.last_failure, failure.remote_addr);
     if (event == ZLINK_EVENT_HANDSHAKE_FAILED_AUTH)
         CHECK_EQ(failure.value, EACCES);
-    CHECK_EQ(take_events(socket, ZLINK_EVENT_CONNECTION_READY | ZLINK_EVENT_HANDSHAKE_FAILED_AUTH),
-             0);
+    CHECK_EQ(take_events(socket, ZLINK_EVENT_HANDSHAKE_FAILED_AUTH), 0);
+    /* With no greeting to wait for, a client is ready before TLS 1.3 can refuse its certificate. */
+    const bool may_be_ready = !is_zmp(transport_of(failure.remote_addr)) &&
+                              type_of(socket) == ZLINK_SOCKET_DEALER &&
+                              event != ZLINK_EVENT_HANDSHAKE_FAILED_AUTH;
+    CHECK_LE(take_events(socket, ZLINK_EVENT_CONNECTION_READY), may_be_ready);
 }
 
 static void expect_server_refused(ends_t ends, const transport_t *transport, const char *reason) {
@@ -62,18 +67,18 @@ static void expect_server_refused(ends_t ends, const transport_t *transport, con
     CHECK_EQ(failure.stage, ZLINK_CONNECTION_STAGE_TLS);
 }
 
-TEST_EACH_TLS(p17_an_unknown_authority_is_named) {
+TEST_EACH_TLS_SCHEME(p17_an_unknown_authority_is_named) {
     const identity_t stranger = issued_by(IDENTITY(.name = "other", .authority = true));
     expect_server_refused(ends_with(stranger), transport, "unknown authority");
 }
 
-TEST_EACH_TLS(p17_an_expired_certificate_is_named) {
+TEST_EACH_TLS_SCHEME(p17_an_expired_certificate_is_named) {
     const identity_t old =
         IDENTITY(.names = LOOPBACK_NAMES, .issuer = usual_authority(), .expired = true);
     expect_server_refused(ends_with(old), transport, "has expired");
 }
 
-TEST_EACH_TLS(p17_a_wrong_host_name_is_named) {
+TEST_EACH_TLS_SCHEME(p17_a_wrong_host_name_is_named) {
     const identity_t elsewhere = IDENTITY(.names = "DNS:db.test", .issuer = usual_authority());
     expect_server_refused(ends_with(elsewhere), transport, "not for the host name 127.0.0.1");
 
@@ -85,19 +90,13 @@ TEST_EACH_TLS(p17_a_wrong_host_name_is_named) {
     expect_server_refused(ends_with(nameless), transport, "no subjectAltName");
 }
 
-TEST_EACH_TLS(p17_a_missing_client_certificate_is_named_on_both_sides) {
+TEST_EACH_TLS_SCHEME(p17_a_missing_client_certificate_is_named_on_both_sides) {
     const ends_t ends = ends_that_require_a_client_certificate();
     dial(ends, transport);
     expect_reason(ends.server, ZLINK_EVENT_HANDSHAKE_FAILED_AUTH, "sent no certificate");
     expect_reason(ends.client, EVENT_HANDSHAKE_FAILED, "requires a client certificate");
     CHECK_EQ(await_attempt(ends.client, ZLINK_CONNECTION_ATTEMPT_FAILED).last_failure.stage,
              ZLINK_CONNECTION_STAGE_TLS);
-}
-
-TEST_EACH_TLS(p17_a_plain_client_on_a_tls_port_is_named) {
-    void *router = test_socket(ZLINK_SOCKET_ROUTER);
-    raw_write(raw_dial(bind_any(router, transport)), dealer_greeting());
-    expect_reason(router, EVENT_HANDSHAKE_FAILED, "does not speak TLS");
 }
 
 static void expect_bind_refused(void *server, const transport_t *transport, const char *name,
@@ -108,7 +107,7 @@ static void expect_bind_refused(void *server, const transport_t *transport, cons
     CHECK_CONTAINS(zlink_last_error(), reason);
 }
 
-TEST_EACH_TLS(p17_a_bad_file_fails_the_bind_and_is_named) {
+TEST_EACH_TLS_SCHEME(p17_a_bad_file_fails_the_bind_and_is_named) {
     const identity_t good = *usual_server();
     const char *missing = temp_path("missing.pem");
     const char *damaged =
@@ -133,7 +132,7 @@ TEST_EACH_TLS(p17_a_bad_file_fails_the_bind_and_is_named) {
     }
 }
 
-TEST_EACH_TLS(p17_a_client_with_nothing_to_trust_fails_the_connect) {
+TEST_EACH_TLS_SCHEME(p17_a_client_with_nothing_to_trust_fails_the_connect) {
     const char *endpoint = vacant_endpoint(transport);
     void *dealer = test_socket(ZLINK_SOCKET_DEALER);
     set_int(dealer, ZLINK_OPT_TLS_TRUST_SYSTEM, 0);
@@ -144,7 +143,7 @@ TEST_EACH_TLS(p17_a_client_with_nothing_to_trust_fails_the_connect) {
     }
 }
 
-TEST_EACH_TLS(d09_requiring_client_certificates_with_no_authority_fails_the_bind) {
+TEST_EACH_TLS_SCHEME(d09_requiring_client_certificates_with_no_authority_fails_the_bind) {
     void *router = test_socket(ZLINK_SOCKET_ROUTER);
     CHECK_OK(zlink_set_tls_server(router, usual_server()->certificate, usual_server()->key, 1));
     expect_bind_refused(router, transport, "ZLINK_OPT_TLS_CA", "needs");
@@ -154,7 +153,7 @@ static void restore_system_roots(void *unused MAYBE_UNUSED) {
     unsetenv("SSL_CERT_FILE");
 }
 
-TEST_EACH_TLS(d09_the_systems_roots_vouch_for_servers_and_never_for_clients) {
+TEST_EACH_TLS_SCHEME(d09_the_systems_roots_vouch_for_servers_and_never_for_clients) {
     const identity_t public_authority = IDENTITY(.name = "public", .authority = true);
     const identity_t public_identity = issued_by(public_authority);
     CHECK_OK(setenv("SSL_CERT_FILE", public_authority.certificate, 1));
@@ -172,7 +171,7 @@ TEST_EACH_TLS(d09_the_systems_roots_vouch_for_servers_and_never_for_clients) {
     expect_reason(ends.client, EVENT_HANDSHAKE_FAILED, "refused our certificate");
 }
 
-TEST_EACH_TLS(d09_a_client_of_the_named_authority_is_admitted) {
+TEST_EACH_TLS_SCHEME(d09_a_client_of_the_named_authority_is_admitted) {
     const ends_t ends = ends_that_require_a_client_certificate();
     present(ends.client, IDENTITY(.issuer = usual_authority()));
     expect_traffic(ends, transport);

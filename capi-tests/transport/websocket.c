@@ -1,5 +1,6 @@
 /* ZMP over ws and wss, against a raw WebSocket client. */
 #include "scenarios.h"
+#include "servers.h"
 
 TEST_EACH_WEBSOCKET(z09_hello_and_ready_work_in_one_message_or_in_many) {
     const bytes_t greeting = dealer_greeting();
@@ -157,8 +158,8 @@ static int status_for_origin(const char *endpoint, const char *origin) {
     return ws_upgrade(dial_under_websocket(endpoint), text_of("Origin: %s\r\n", origin));
 }
 
-TEST_EACH_WEBSOCKET(d10_only_pages_of_the_same_host_may_connect) {
-    const char *endpoint = bind_any(test_socket(ZLINK_SOCKET_ROUTER), transport);
+TEST_SERVERS_WITH(d10_only_pages_of_the_same_host_may_connect, TRANSPORT_WEBSOCKET, true) {
+    const char *endpoint = bind_any(server->socket, server->transport);
     FOR_EACH(const char *, origin, "http://example.test", "https://EXAMPLE.test:8443")
         CHECK_EQ(status_for_origin(endpoint, origin), 101);
     FOR_EACH(const char *, origin, "https://other.test", "https://example.test.other.test",

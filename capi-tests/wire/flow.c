@@ -19,7 +19,7 @@ static record_t begin_record(void *dealer, raw_t *peer) {
 }
 
 static void expect_paused(wired_t wired) {
-    CHECK_FAILS(try_send(wired.socket, wired.target, PARTS("refused"), NO_WAIT, NULL),
+    CHECK_FAILS(try_send(wired.socket, wired.target, PARTS("refused"), SEND_NOW, NULL),
                 ZLINK_SUBMIT_BACKPRESSURED, EAGAIN);
 }
 

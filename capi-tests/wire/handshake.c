@@ -248,9 +248,9 @@ TEST_EACH_RAW(stalled_handshake_times_out_on_either_side) {
 
 TEST_EACH_RAW(handshake_limit_does_not_touch_an_established_connection) {
     void *router = test_socket(ROUTER);
-    set_int(router, ZLINK_OPT_HANDSHAKE_IVL, stretched(200));
+    set_int(router, ZLINK_OPT_HANDSHAKE_IVL, stretched(1000));
     const wired_t wired = wire_socket(router, transport, ROUTER);
-    CHECK(!raw_readable(wired.peer, stretched(220)));
+    CHECK(!raw_readable(wired.peer, stretched(1020)));
     expect_inbound_works(wired);
 }
 

@@ -213,7 +213,7 @@ TEST_EACH_RAW(z28_records_flow_only_once_the_one_lane_is_validated) {
     void *dealer = test_socket(DEALER);
     raw_t *peer = raw_accept(listener_dialled_by(dealer, transport));
     offer_on(peer, ROUTER);
-    CHECK_EQ(try_send(dealer, NULL, PARTS("early"), NO_WAIT, NULL), ZLINK_SUBMIT_BACKPRESSURED);
+    CHECK_EQ(try_send(dealer, NULL, PARTS("early"), SEND_NOW, NULL), ZLINK_SUBMIT_BACKPRESSURED);
     raw_expect_silence(peer);
     raw_write(peer, zmp_usual_ready(ROUTER, "B", 1, 0));
     send_record(dealer, PARTS("on time"));
@@ -225,7 +225,7 @@ TEST_EACH_RAW(z28_records_flow_only_once_both_lanes_are_validated) {
     const char *endpoint = bind_any(router, transport);
     raw_t *peer = zmp_dial_lane(endpoint, ROUTER, "B", ZMP_APPLICATION_LANE);
     raw_write(peer, zmp_data(PARTS("held")));
-    CHECK_NE(try_send(router, rid("B"), PARTS("early"), NO_WAIT, NULL), ZLINK_SUBMIT_OK);
+    CHECK_NE(try_send(router, rid("B"), PARTS("early"), SEND_NOW, NULL), ZLINK_SUBMIT_OK);
     expect_no_record(router);
     CHECK(!raw_readable(peer, 0));
 

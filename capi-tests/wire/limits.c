@@ -1,4 +1,5 @@
 /* Limits on records, control frames, parts and filters. */
+#include "requests.h"
 #include "wire.h"
 
 #include <sys/mman.h>
@@ -35,12 +36,16 @@ static void unmap(void *data, void *size) {
 }
 
 /* The payload is untouched pages, so it costs no memory. */
-static zlink_submit_result_t try_send_huge(void *socket, size_t size) {
+static void init_huge(zlink_msg_t *part, size_t size) {
     void *pages = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(pages != MAP_FAILED);
+    CHECK_OK(zlink_msg_init_data(part, pages, size, unmap, (void *)size));
+}
+
+static zlink_submit_result_t try_send_huge(void *socket, size_t size) {
     zlink_msg_t part;
-    CHECK_OK(zlink_msg_init_data(&part, pages, size, unmap, (void *)size));
-    return zlink_send(socket, &part, 1, WAIT, NULL, NULL);
+    init_huge(&part, size);
+    return zlink_send(socket, &part, 1, SEND_WAIT, NULL, NULL);
 }
 
 static void expect_huge_send(void *socket, raw_t *peer, size_t size) {
@@ -129,9 +134,9 @@ TEST_EACH_RAW(sender_refuses_a_sum_over_the_advertised_limit_and_keeps_the_conne
         void *socket = test_socket(type);
         const zlink_routing_id_t *target = type == ROUTER ? RAW_ID : NULL;
         raw_t *peer = dial_advertising(socket, bind_any(socket, transport), 100);
-        CHECK_TOO_LARGE(try_send(socket, target, sized(60, 41), WAIT, NULL));
+        CHECK_TOO_LARGE(try_send(socket, target, sized(60, 41), SEND_WAIT, NULL));
         if (type == DEALER)
-            CHECK_TOO_LARGE(try_request(socket, NULL, sized(60, 41), WAIT, 0, NULL));
+            CHECK_TOO_LARGE(try_request(socket, NULL, sized(60, 41), SEND_WAIT, 0, NULL));
         send_to(socket, target, sized(60, 40));
         zmp_expect_record(peer, ZMP_DATA, sized(60, 40));
     }
@@ -157,7 +162,7 @@ TEST_EACH_RAW(one_matching_subscribers_limit_fails_the_publish_for_all) {
     expect_subscription(xpub, true, BYTES(""));
 
     const bytes_t payload = random_bytes(100, 1);
-    CHECK_TOO_LARGE(try_publish(xpub, "a", RECORD(payload), WAIT));
+    CHECK_TOO_LARGE(try_publish(xpub, "a", RECORD(payload), SEND_WAIT));
     publish(xpub, "b", RECORD(payload));
     publish(xpub, "a", PARTS("fits"));
     zmp_expect_record(lenient, ZMP_DATA, RECORD(BYTES("b"), payload));
@@ -179,6 +184,17 @@ TEST_EACH_RAW(d01_default_sender_refuses_more_when_the_peer_advertises_nothing) 
     const wired_t wired = wire_up(transport, PAIR, PAIR);
     CHECK_TOO_LARGE(try_send_huge(wired.socket, DEFAULT_LIMIT + 1));
     expect_huge_send(wired.socket, wired.peer, DEFAULT_LIMIT);
+}
+
+TEST_SCHEMES_WITH(d01_two_default_sockets_never_lose_a_larger_request_in_silence,
+                  TRANSPORT_NETWORK) {
+    const link_t link = open_link(pairing_named("dealer-router"), transport);
+    const size_t count = transport->request_parts;
+    zlink_msg_t *parts = messages_of(request_of(transport, "x"));
+    CHECK_OK(zlink_msg_close(&parts[count - 1]));
+    init_huge(&parts[count - 1], DEFAULT_LIMIT + 1);
+    CHECK_TOO_LARGE(zlink_request(link.sender, NULL, parts, count, SEND_WAIT, 0, NULL, NULL));
+    expect_service(link);
 }
 
 TEST_EACH_RAW(d01_default_sender_sends_more_when_the_peer_advertises_room) {
@@ -204,22 +220,24 @@ TEST(d01_inproc_is_exempt_from_the_default_limit) {
     CHECK_OK(zlink_msg_close(&part));
 }
 
-/* Parts are counted above the byte stream, so one network transport stands for all. */
-TEST(d02_record_may_have_65536_parts_and_no_more) {
-    FOR_EACH(const transport_t *, transport, TCP, INPROC) {
-        const link_t link = open_link(pairing_named("dealer-router"), transport);
-        CHECK_TOO_LARGE(try_link_send(link, repeated_part(NO_BYTES, MAX_PARTS + 1), WAIT));
-        expect_delivery(link, repeated_part(NO_BYTES, MAX_PARTS));
-    }
+TEST_EACH_TRANSPORT(d02_record_may_have_65536_parts_and_no_more) {
+    const link_t link = open_link(pairing_named("dealer-router"), transport);
+    CHECK_TOO_LARGE(try_link_send(link, repeated_part(NO_BYTES, MAX_PARTS + 1), SEND_WAIT));
+    expect_delivery(link, repeated_part(NO_BYTES, MAX_PARTS));
 }
 
-TEST_EACH_RAW(d02_receiving_more_parts_ends_the_connection_with_a_reason) {
-    const wired_t wired = wire_up(transport, PAIR, PAIR);
+TEST_EACH_NETWORK(d02_receiving_more_parts_ends_the_connection_with_a_reason) {
+    void *router = test_socket(ROUTER);
+    carrier_t *peer = carrier_join(router, transport);
     const record_t frames = repeated_part(zmp_header(ZMP_MORE, ZMP_DATA, 0, 0), MAX_PARTS + 1);
-    raw_offer(wired.peer, join_bytes(frames.parts, frames.count), PATIENCE_MS);
-    zmp_read_error(wired.peer);
-    await_event(wired.socket, ZLINK_EVENT_DISCONNECTED);
-    expect_nothing_delivered(wired.socket);
+    carrier_write(peer, join_bytes(frames.parts, frames.count));
+    CHECK_BYTES(carrier_read(peer, 4), hex("5a 01 02 00"));
+    const bytes_t error = carrier_read(peer, big_endian_value(carrier_read(peer, 4)));
+    CHECK(error.data[0] == 5 && error.size > 3);
+    raw_read_to_end(peer->raw);
+    await_event(router, ZLINK_EVENT_DISCONNECTED);
+    CHECK_CONTAINS(totals_of(router).last_failure, "parts");
+    expect_nothing_delivered(router);
 }
 
 /* A string of 1 MiB that differs for each index. It is overwritten by the next call. */

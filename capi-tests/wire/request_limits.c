@@ -1,4 +1,5 @@
 /* What bounds requests and replies, and what happens to a reply whose connection has gone. */
+#include "requests.h"
 #include "wire.h"
 
 enum { COMPLETION_SLOTS = 65536 };
@@ -10,17 +11,17 @@ static void *narrow_router(void) {
     return router;
 }
 
-TEST_EACH_PAIRING(d03_reply_after_its_connection_ended_fails_and_frees_the_token,
-                  PAIRING_REQUESTS) {
+TEST_EACH_CALLER(d03_reply_after_its_connection_ended_fails_and_frees_the_token) {
     const link_t link = open_link(pairing, transport);
-    send_request(link.sender, link.target, PARTS("question"));
+    send_request(link.sender, link.target, request_of(transport, "question"));
     const incoming_t request = receive(link.receiver);
     drop_socket(link.sender);
     await_event(link.receiver, EVENT_PEER_LOST);
 
     set_int(link.receiver, ZLINK_OPT_SNDTIMEO, -1);
-    CHECK_EQ(try_reply(link.receiver, request, PARTS("late")), ZLINK_SUBMIT_NOT_CONNECTED);
-    CHECK_FAILS(try_reply(link.receiver, request, PARTS("late")), ZLINK_SUBMIT_NOT_FOUND, ENOENT);
+    const record_t late = reply_of(transport, "late");
+    CHECK_EQ(try_reply(link.receiver, request, late), ZLINK_SUBMIT_NOT_CONNECTED);
+    CHECK_FAILS(try_reply(link.receiver, request, late), ZLINK_SUBMIT_NOT_FOUND, ENOENT);
 }
 
 TEST_EACH_RAW(d03_late_reply_never_reaches_a_restarted_peer_with_the_same_id) {
@@ -49,27 +50,29 @@ TEST_EACH_RAW(d03_wire_sequences_start_at_a_random_value) {
     }
 }
 
-TEST_EACH_RAW(d05_router_stops_reading_requests_while_its_replies_go_unread) {
-    const wired_t wired = wire_socket(narrow_router(), transport, ROUTER);
-    const record_t answer = RECORD(random_bytes(256 * KIB, 1));
-    uint64_t answered = 0;
-    set_int(wired.socket, ZLINK_OPT_RCVTIMEO, 3 * QUIET_MS);
-    for (incoming_t request;; answered++) {
-        CHECK_LT(answered, 32);
-        raw_write(wired.peer, zmp_record(ZMP_REQUEST, answered + 1, PARTS("question")));
-        if (try_receive(wired.socket, ZLINK_RECV_FLAGS_NONE, &request) == ZLINK_RECV_NO_DATA)
-            break;
-        send_reply(wired.socket, request, answer);
-    }
-    set_int(wired.socket, ZLINK_OPT_RCVTIMEO, PATIENCE_MS);
+static carrier_t *dial_lane(const char *endpoint, int lane) {
+    carrier_t *carrier = carrier_dial(endpoint);
+    carrier_write(carrier, JOIN(zmp_hello(ROUTER, "deaf"), zmp_usual_ready(ROUTER, "deaf", 2, lane)));
+    carrier_read_greeting(carrier);
+    return carrier;
+}
 
-    raw_write(zmp_dial(wired.peer->endpoint, DEALER, "other").application,
-              zmp_data(PARTS("other")));
-    if (answered > 0)
-        expect_record(wired.socket, PARTS("other"));
-    for (uint64_t sequence = 1; sequence <= answered; sequence++)
-        CHECK_EQ(zmp_expect_record(wired.lanes.completion, ZMP_REPLY, answer), sequence);
-    expect_record(wired.socket, PARTS("question"));
+TEST_EACH_NETWORK(d05_router_stops_reading_requests_while_its_replies_go_unread) {
+    void *router = narrow_router(), *other = test_socket(DEALER);
+    const char *endpoint = join_sockets(router, other, transport);
+    carrier_t *requests = dial_lane(endpoint, ZMP_APPLICATION_LANE);
+    carrier_t *replies = dial_lane(endpoint, ZMP_COMPLETION_LANE);
+    const record_t more_than_the_kernel_holds = RECORD(random_bytes(3 * MIB, 1));
+    carrier_write(requests, zmp_record(ZMP_REQUEST, 1, PARTS("first")));
+    send_reply(router, expect_record(router, PARTS("first")), more_than_the_kernel_holds);
+    carrier_write(requests, zmp_record(ZMP_REQUEST, 2, PARTS("second")));
+    expect_no_record(router);
+    send_record(other, PARTS("from another"));
+    expect_record(router, PARTS("from another"));
+
+    const bytes_t reply = zmp_record(ZMP_REPLY, 1, more_than_the_kernel_holds);
+    CHECK_BYTES(carrier_read(replies, reply.size), reply);
+    expect_record(router, PARTS("second"));
 }
 
 TEST_EACH_RAW(d05_router_keeps_reading_requests_on_a_shared_connection) {
@@ -79,11 +82,12 @@ TEST_EACH_RAW(d05_router_keeps_reading_requests_on_a_shared_connection) {
         request_from_peer(wired, sequence);
 }
 
-TEST_EACH_PAIRING(d06_large_requests_need_not_go_one_at_a_time, PAIRING_REQUESTS) {
+TEST_EACH_CALLER(d06_large_requests_need_not_go_one_at_a_time) {
     const link_t link = open_link(pairing, transport);
-    const record_t question = RECORD(random_bytes(64 * KIB, 1));
+    const record_t question = request_of(transport, "Get");
+    ((bytes_t *)question.parts)[question.count - 1] = random_bytes(64 * KIB, 1);
     for (int unanswered = 0; unanswered < 32; unanswered++) {
-        CHECK_OK(try_request(link.sender, link.target, question, NO_WAIT, PATIENCE_MS, NULL));
+        CHECK_OK(try_request(link.sender, link.target, question, SEND_NOW, PATIENCE_MS, NULL));
         expect_record(link.receiver, question);
     }
 }
@@ -94,12 +98,12 @@ TEST(d06_only_the_completion_slots_bound_unanswered_requests) {
     const wired_t wired = wire_socket(dealer, IPC, ROUTER);
     const record_t empty = PARTS("");
     for (int i = 0; i < COMPLETION_SLOTS; i++)
-        CHECK_OK(try_request(dealer, NULL, empty, NO_WAIT, INT32_MAX, NULL));
-    CHECK_FAILS(try_request(dealer, NULL, empty, WAIT, 0, NULL), ZLINK_SUBMIT_BACKPRESSURED,
+        CHECK_OK(try_request(dealer, NULL, empty, SEND_NOW, INT32_MAX, NULL));
+    CHECK_FAILS(try_request(dealer, NULL, empty, SEND_WAIT, 0, NULL), ZLINK_SUBMIT_BACKPRESSURED,
                 EAGAIN);
 
     const uint64_t first = zmp_expect_record(wired.peer, ZMP_REQUEST, empty);
     raw_write(wired.peer, zmp_record(ZMP_REPLY, first, empty));
     CHECK_EQ(await_completion(dealer).fields.request_result, ZLINK_REQUEST_OK);
-    CHECK_OK(try_request(dealer, NULL, empty, NO_WAIT, 0, NULL));
+    CHECK_OK(try_request(dealer, NULL, empty, SEND_NOW, 0, NULL));
 }

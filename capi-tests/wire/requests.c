@@ -1,4 +1,5 @@
 /* Requests, replies and error replies, and the one completion that each request gets. */
+#include "requests.h"
 #include "wire.h"
 
 enum { SHORT_TIMEOUT_MS = 30 };
@@ -19,17 +20,9 @@ static void expect_no_other_completion(wired_t wired) {
     expect_nothing_delivered(wired.socket);
 }
 
-static void expect_round_trip(link_t link, record_t question, record_t answer) {
-    const zlink_completion_id_t id = send_request(link.sender, link.target, question);
-    const incoming_t request = expect_record(link.receiver, question);
-    CHECK_BYTES(bytes_of_rid(request.source), BYTES("sender"));
-    send_reply(link.receiver, request, answer);
-    expect_reply(link.sender, id, answer);
-}
-
 static zlink_completion_id_t short_request(link_t link) {
     zlink_completion_id_t id;
-    CHECK_OK(try_request(link.sender, link.target, PARTS("question"), WAIT, SHORT_TIMEOUT_MS, &id));
+    CHECK_OK(try_request(link.sender, link.target, PARTS("question"), SEND_WAIT, SHORT_TIMEOUT_MS, &id));
     return id;
 }
 
@@ -62,7 +55,7 @@ TEST_EACH_RAW(z31_dealer_and_router_write_every_kind_in_one_order) {
 TEST_EACH_RAW(z31_pause_holds_back_requests_and_replies_on_a_shared_lane) {
     const wired_t dealer = wire_up(transport, DEALER, ROUTER);
     announce_flow(dealer, true, 1);
-    CHECK_EQ(try_request(dealer.socket, NULL, PARTS("question"), NO_WAIT, 0, NULL),
+    CHECK_EQ(try_request(dealer.socket, NULL, PARTS("question"), SEND_NOW, 0, NULL),
              ZLINK_SUBMIT_BACKPRESSURED);
 
     const wired_t router = wire_up(transport, ROUTER, DEALER);
@@ -84,7 +77,7 @@ TEST_EACH_RAW(z31_full_queue_holds_back_requests_and_replies_on_a_shared_lane) {
         if (type == ROUTER)
             expect_reply_held_back(socket, request_from_peer(wired, 1));
         else
-            CHECK_EQ(try_request(socket, NULL, RECORD(random_bytes(64 * KIB, 2)), NO_WAIT, 0, NULL),
+            CHECK_EQ(try_request(socket, NULL, RECORD(random_bytes(64 * KIB, 2)), SEND_NOW, 0, NULL),
                      ZLINK_SUBMIT_BACKPRESSURED);
     }
 }
@@ -353,33 +346,8 @@ TEST_EACH_PAIRING(z79_forwarded_request_part_carries_no_hidden_metadata, PAIRING
     zlink_msg_t part;
     CHECK_OK(zlink_router_recv(link.receiver, &source, &(zlink_reply_token_t){0}, &part, 1,
                                &(size_t){0}, ZLINK_RECV_FLAGS_NONE));
-    CHECK_OK(zlink_send_rid(link.receiver, source, &part, 1, WAIT, NULL, NULL));
+    CHECK_OK(zlink_send_rid(link.receiver, source, &part, 1, SEND_WAIT, NULL, NULL));
     CHECK_EQ(expect_record(link.sender, PARTS("question")).token, 0);
-    expect_nothing_delivered(link.sender);
-}
-
-TEST_EACH_PAIRING(p18_request_fails_once_when_its_server_dies_and_is_never_resent,
-                  PAIRING_REQUESTS) {
-    link_t link = open_link(pairing, transport);
-    const zlink_completion_id_t id = send_request(link.sender, link.target, PARTS("doomed"));
-    expect_record(link.receiver, PARTS("doomed"));
-    drop_socket(link.receiver);
-    expect_outcome(link.sender, id, ZLINK_REQUEST_NOT_CONNECTED, NO_PARTS);
-
-    link.receiver = named_socket(ROUTER, "receiver");
-    bind_to(link.receiver, link.endpoint);
-    await_ready(link.sender);
-    expect_round_trip(link, PARTS("next"), PARTS("fresh"));
-    expect_nothing_delivered(link.sender);
-}
-
-TEST_EACH_PAIRING(p18_late_reply_is_discarded_and_the_socket_stays_usable, PAIRING_REQUESTS) {
-    const link_t link = open_link(pairing, transport);
-    const zlink_completion_id_t id = short_request(link);
-    const incoming_t request = receive(link.receiver);
-    expect_outcome(link.sender, id, ZLINK_REQUEST_TIMED_OUT, NO_PARTS);
-    send_reply(link.receiver, request, PARTS("late"));
-    expect_round_trip(link, PARTS("next"), PARTS("fresh"));
     expect_nothing_delivered(link.sender);
 }
 

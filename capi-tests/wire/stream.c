@@ -1,45 +1,6 @@
 /* STREAM: plain bytes, and the packet framing that it can parse. */
+#include "streams.h"
 #include "wire.h"
-
-static void *stream_socket(zlink_stream_recv_mode_t mode) {
-    void *stream = test_socket(ZLINK_SOCKET_STREAM);
-    SET_TYPED(stream, stream, ZLINK_STREAM_OPT_RECV_MODE, mode);
-    return stream;
-}
-
-static bytes_t lengths(size_t header, size_t body) {
-    return JOIN(big_endian(header, 2), big_endian(body, 4));
-}
-
-static bytes_t packet(bytes_t header, bytes_t body) {
-    return JOIN(lengths(header.size, body.size), header, body);
-}
-
-/* Raw mode may cut the bytes anywhere. Returns their source. */
-static const zlink_routing_id_t *expect_bytes(void *stream, bytes_t bytes) {
-    incoming_t incoming = {0};
-    for (size_t at = 0; at < bytes.size; at += incoming.record.parts[0].size) {
-        incoming = receive(stream);
-        CHECK_EQ(incoming.record.count, 1);
-        CHECK_BYTES(incoming.record.parts[0], slice(bytes, at, at + incoming.record.parts[0].size));
-    }
-    return incoming.source;
-}
-
-static zlink_recv_result_t try_packet(void *stream, zlink_recv_flags_t flags, incoming_t *out) {
-    zlink_msg_t *parts = messages_of(PARTS("", ""));
-    const zlink_recv_result_t result =
-        zlink_stream_recv_packet(stream, &out->source, &parts[0], &parts[1], flags);
-    out->record = take_messages(parts, 2);
-    return result;
-}
-
-static const zlink_routing_id_t *expect_packet(void *stream, bytes_t header, bytes_t body) {
-    incoming_t incoming;
-    CHECK_OK(try_packet(stream, ZLINK_RECV_FLAGS_NONE, &incoming));
-    CHECK_RECORD(incoming.record, RECORD(header, body));
-    return rid_of_bytes(bytes_of_rid(incoming.source));
-}
 
 static void expect_dropped(void *stream, raw_t *client) {
     raw_expect_end(client);
@@ -109,8 +70,8 @@ TEST_EACH_RAW(packet_over_the_limit_closes_that_connection_alone) {
     set_int64(stream, ZLINK_OPT_MAXMSGSIZE, 10);
     const char *endpoint = bind_any(stream, transport);
     raw_t *bystander = raw_dial(endpoint);
-    FOR_EACH(bytes_t, sizes, lengths(11, 0), lengths(0, 11), lengths(5, 6),
-             lengths(1, UINT32_MAX)) {
+    FOR_EACH(bytes_t, sizes, packet_lengths(11, 0), packet_lengths(0, 11), packet_lengths(5, 6),
+             packet_lengths(1, UINT32_MAX)) {
         raw_t *client = raw_dial(endpoint);
         raw_write(client, sizes);
         expect_dropped(stream, client);
@@ -127,7 +88,7 @@ TEST(a_packet_meets_the_limit_in_force_when_its_lengths_arrive) {
     expect_packet(stream, BYTES("12345"), BYTES("6"));
     set_int64(stream, ZLINK_OPT_MAXMSGSIZE, 5);
     FOR_EACH(raw_t *, client, earlier, raw_dial(endpoint)) {
-        raw_write(client, lengths(5, 1));
+        raw_write(client, packet_lengths(5, 1));
         expect_dropped(stream, client);
     }
 }

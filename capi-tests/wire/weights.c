@@ -8,7 +8,7 @@ static void expect_weight_event(void *socket, int weight) {
 }
 
 static void expect_no_target(void *socket, const zlink_routing_id_t *target) {
-    CHECK_FAILS(try_send(socket, target, PARTS("refused"), NO_WAIT, NULL),
+    CHECK_FAILS(try_send(socket, target, PARTS("refused"), SEND_NOW, NULL),
                 ZLINK_SUBMIT_BACKPRESSURED, EAGAIN);
 }
 

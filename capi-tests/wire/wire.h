@@ -2,7 +2,7 @@
 #ifndef WIRE_H
 #define WIRE_H
 
-#include "support.h"
+#include "scenarios.h"
 
 #define PAIR ZLINK_SOCKET_PAIR
 #define PUB ZLINK_SOCKET_PUB
@@ -11,11 +11,6 @@
 #define XSUB ZLINK_SOCKET_XSUB
 #define DEALER ZLINK_SOCKET_DEALER
 #define ROUTER ZLINK_SOCKET_ROUTER
-
-#define WAIT ZLINK_SEND_FLAGS_NONE
-#define NO_WAIT ZLINK_SEND_FLAGS_DONTWAIT
-
-enum { KIB = 1024, MIB = 1024 * KIB };
 
 #define FOR_TYPES(name, ...) FOR_EACH(zlink_socket_type_t, name, __VA_ARGS__)
 #define LANELESS_TYPES PAIR, PUB, SUB, XPUB, XSUB

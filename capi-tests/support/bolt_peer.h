@@ -104,8 +104,7 @@ static inline bolt_frame_t call_peer(bolt_link_t link, zlink_completion_id_t *id
 }
 
 static inline const char *bind_bolt(void *socket) {
-    CHECK_OK(zlink_bind(socket, fresh_endpoint("bolt")));
-    return last_endpoint(socket);
+    return bind_any(socket, transport_named("bolt"));
 }
 
 static inline bolt_link_t link_with(void *socket, raw_t *peer) {
@@ -120,8 +119,8 @@ static inline bolt_link_t serve_bolt(void *socket) {
 
 /* The raw peer listens, and the socket dials. */
 static inline bolt_link_t dial_bolt(void *socket) {
-    raw_t *listener = raw_listen(TCP);
-    CHECK_OK(zlink_connect(socket, text_of("bolt%s", strchr(listener->endpoint, ':'))));
+    raw_t *listener = raw_listen(transport_named("bolt"));
+    connect_to(socket, listener->endpoint);
     return link_with(socket, raw_accept(listener));
 }
 

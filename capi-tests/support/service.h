@@ -2,56 +2,36 @@
 #ifndef SERVICE_H
 #define SERVICE_H
 
+#include "requests.h"
 #include "scenarios.h"
 
 /* A way to carry requests. Its replies are the last `reply_parts` of a request's parts. */
-typedef struct {
-    const char *scheme;
-    size_t request_parts, reply_parts;
-} protocol_t;
+typedef transport_t protocol_t;
+#define ZMP TCP
+#define BOLT transport_named("bolt")
+#define HBASE transport_named("hbase")
 
-static const protocol_t protocols[] MAYBE_UNUSED = {
-    {"tcp", 1, 1}, {"inproc", 1, 1}, {"bolt", 3, 3}, {"hbase", 2, 1}};
-#define ZMP (&protocols[0])
-#define BOLT (&protocols[2])
-#define HBASE (&protocols[3])
+/* For what happens above the byte stream, where TLS and WebSocket change nothing. */
+static inline void register_for_protocols(const char *name, test_fn *run) {
+    FOR_EACH(const protocol_t *, protocol, TCP, INPROC, BOLT, HBASE)
+        register_test(name, run, protocol, protocol->name, NULL, NULL);
+}
 
 #define TEST_EACH_PROTOCOL(name)                                                                   \
-    static void name(const protocol_t *protocol);                                                  \
-    static void name##_run(const void *first, const void *second MAYBE_UNUSED) { name(first); }    \
-    __attribute__((constructor)) static void name##_register(void) {                               \
-        for (size_t i = 0; i < COUNT_OF(protocols); i++)                                           \
-            register_test(#name, name##_run, &protocols[i], protocols[i].scheme, NULL, NULL);      \
-    }                                                                                              \
-    static void name(const protocol_t *protocol)
-
-static inline bool is_zmp(const protocol_t *protocol) { return protocol->request_parts == 1; }
-
-static inline const char *listen_with(void *server, const protocol_t *protocol) {
-    if (is_zmp(protocol)) return bind_any(server, transport_named(protocol->scheme));
-    CHECK_OK(zlink_bind(server, fresh_endpoint(protocol->scheme)));
-    return last_endpoint(server);
-}
+    TEST_WITH_TWO(name, const protocol_t *protocol, const void *unused_ MAYBE_UNUSED,              \
+                  register_for_protocols(#name, name##_run))
 
 /* Both sockets are ready when this returns. */
 static inline void dial(void *client, void *server, const char *endpoint) {
-    CHECK_OK(zlink_connect(client, endpoint));
+    connect_to(client, endpoint);
     await_ready(client);
     await_ready(server);
 }
 
 static inline void *client_of(void *server, const protocol_t *protocol) {
     void *client = test_socket(ZLINK_SOCKET_DEALER);
-    dial(client, server, listen_with(server, protocol));
+    dial(client, server, bind_any(server, protocol));
     return client;
-}
-
-static inline record_t request_of(const protocol_t *protocol, const char *text) {
-    return repeated_part(bytes_of(text), protocol->request_parts);
-}
-
-static inline record_t reply_of(const protocol_t *protocol, const char *text) {
-    return repeated_part(bytes_of(text), protocol->reply_parts);
 }
 
 static inline zlink_counters_t counters_of(void *socket, const zlink_routing_id_t *peer) {
@@ -207,7 +187,7 @@ static inline broker_t *start_broker(void *capture) {
 /* A new ROUTER that listens, with this DEALER connected to it. */
 static inline void *server_for(void *dealer, const protocol_t *protocol) {
     void *server = test_socket(ZLINK_SOCKET_ROUTER);
-    dial(dealer, server, listen_with(server, protocol));
+    dial(dealer, server, bind_any(server, protocol));
     return server;
 }
 

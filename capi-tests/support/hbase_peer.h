@@ -137,8 +137,7 @@ static inline void expect_fatal(raw_t *peer, const char *reason) {
 }
 
 static inline const char *bind_hbase(void *router) {
-    CHECK_OK(zlink_bind(router, fresh_endpoint("hbase")));
-    return last_endpoint(router);
+    return bind_any(router, transport_named("hbase"));
 }
 
 /* A raw client of the ROUTER that has said `opening`. */
@@ -150,8 +149,8 @@ static inline raw_t *raw_client(void *router, bytes_t opening) {
 
 /* A raw server that the DEALER has dialled, and that has read nothing yet. */
 static inline raw_t *raw_server_of(void *dealer) {
-    raw_t *listener = raw_listen(TCP);
-    CHECK_OK(zlink_connect(dealer, text_of("hbase%s", strchr(listener->endpoint, ':'))));
+    raw_t *listener = raw_listen(transport_named("hbase"));
+    connect_to(dealer, listener->endpoint);
     return raw_accept(listener);
 }
 
