@@ -70,6 +70,12 @@ memcheck: tools
 	cd build/memcheck && ctest --parallel $(JOBS) --output-on-failure -R '$(or $(ONLY),.)' -E ^packaging
 	@$(call list_skips,memcheck)
 
+.PHONY: soak
+# SECONDS= sets the length, SEED= repeats a run's choices, and ONLY= picks circuits by name.
+soak: tools
+	$(call build,soak,-DZLINK_BUILD_TESTS=ON -DZLINK_BUILD_TOOL=OFF,soak)
+	SOAK_SECONDS='$(or $(SECONDS),600)' SOAK_SEED=$(or $(SEED),$$$$) SOAK_ONLY='$(ONLY)' build/soak/capi-tests/soak/soak
+
 # ARGS goes to bench/run.py: try ARGS=--help.
 bench: bench-programs
 	python3 bench/run.py --build build/release $(ARGS)

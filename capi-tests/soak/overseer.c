@@ -1,0 +1,376 @@
+/* Disturbs one circuit in episodes. Each ends with traffic flowing again, then a pause in which
+ * every record must be accounted for and no descriptor be left over. It signals only its children. */
+#include "soak.h"
+
+#include <dirent.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    CALM_MS_MAX = 300,
+    STOP_MS_MAX = 500,
+    /* A drain gives up on a peer that has been silent for this long. */
+    DRAIN_SILENCE_MS = 1000,
+    /* Caches take a while to fill, so a shorter run says nothing about growth. */
+    GROWTH_RUN_MS_MIN = 150 * 1000,
+    GROWTH_SLACK_BYTES = 4 * MIB,
+    QUARTERS = 4,
+    /* However long the run. They allow for the chunks that malloc keeps at hand. */
+    IDLE_SOCKETS_BYTES_MAX = 256 * KIB,
+    LEFT_OVER_BYTES_MAX = 256 * KIB,
+};
+
+typedef enum { STOP, RESTART, KILL, DISTURBANCES } disturbance_t;
+
+/* What a long-lived process holds between episodes. */
+typedef struct {
+    int descriptors;
+    int64_t most_heap[QUARTERS];
+} holdings_t;
+
+static circuit_t *circuit;
+static const plan_t *plan;
+static peer_t *hub;
+static uint64_t choices;
+static int64_t began_at;
+static int disturbances[DISTURBANCES], slow_drains;
+static holdings_t holdings[COUNT_OF(circuit->peers)];
+
+#define EACH_PEER(peer) for (peer_t *peer = hub; peer < hub + circuit->peer_count; peer++)
+#define EACH_LEDGER(i) for (int i = 0; i < circuit->ledger_count; i++)
+
+static const char *name_of(const peer_t *peer) {
+    return peer->post == HUB ? "hub" : peer->post == WORKER ? "worker" : plan->schemes[peer->index];
+}
+
+static bool is_thread(const peer_t *peer) {
+    return peer->post == SPOKE && spoke_speaks(plan, peer->index, "inproc");
+}
+
+static bool is_sender(const peer_t *peer) {
+    return peer->post == (hub_sends(plan) ? HUB : SPOKE);
+}
+
+static bool lives_long(const peer_t *peer) {
+    return (peer->post == HUB) != plan->restarts_hub;
+}
+
+/* ---- Processes ---- */
+
+static void expect_no_death(void) {
+    int status;
+    EACH_PEER(peer)
+        if (peer->pid && !peer->leaving && waitpid(peer->pid, &status, WNOHANG))
+            FAIL("the %s process ended with status %#x", name_of(peer), status);
+}
+
+/* The watchdog. */
+#define AWAIT(condition, ...)                                                                      \
+    for (const int64_t deadline_ = now_ms() + 3 * PATIENCE_MS; !(condition);                       \
+         sleep_ms(5), expect_no_death())                                                           \
+        if (now_ms() > deadline_)                                                                  \
+    FAIL(__VA_ARGS__)
+
+static void be_peer(void *argument) {
+    const peer_t *peer = argument;
+    alarm(0);
+    CHECK_OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+    note("%s, in the %s process", plan->name, name_of(peer));
+    run_peer(argument);
+}
+
+static void start(peer_t *peer) {
+    peer->links = 0;
+    peer->leaving = false;
+    if (!is_thread(peer)) {
+        peer->life++;
+        peer->pid = start_child(be_peer, peer);
+    }
+}
+
+static void signal_peer(const peer_t *peer, int signal) {
+    if (peer && peer->pid)
+        CHECK_OK(kill(peer->pid, signal));
+}
+
+/* Waits for a peer that has been sent this signal. */
+static void await_end(peer_t *peer, int signal) {
+    int status;
+    AWAIT(waitpid(peer->pid, &status, WNOHANG), "the %s process hangs as it leaves", name_of(peer));
+    CHECK_EQ(status, signal == SIGKILL ? SIGKILL : 0);
+    peer->pid = 0;
+}
+
+/* `stopped` may be NULL. It goes on once the peer has had time to meet the obstacle. */
+static void end(peer_t *peer, int signal, const peer_t *stopped) {
+    const int life = peer->life;
+    peer->leaving = true;
+    signal_peer(peer, signal);
+    sleep_ms(stopped ? (int)draw(&choices, STOP_MS_MAX / 4) : 0);
+    signal_peer(stopped, SIGCONT);
+    if (peer->pid)
+        await_end(peer, signal);
+    else if (is_sender(peer))
+        AWAIT(peer->life != life, "the inproc spoke hangs as it leaves");
+}
+
+/* ---- Ledgers ---- */
+
+static void set_traffic(bool flowing) {
+    EACH_LEDGER(i)
+        set_ledger_paused(&circuit->ledgers[i], !flowing);
+}
+
+static void await_flow(void) {
+    uint64_t first[SPOKES_MAX];
+    EACH_LEDGER(i)
+        first[i] = issued(&circuit->ledgers[i]);
+    EACH_LEDGER(i)
+        AWAIT(flows_since(&circuit->ledgers[i], first[i]), "%s hangs", plan->schemes[i]);
+}
+
+static void await_links(const peer_t *peer, int links) {
+    AWAIT(peer->links == links, "the %s has %d links, not %d", name_of(peer), peer->links, links);
+}
+
+static void settle(void) {
+    set_traffic(false);
+    const char *flaw;
+    EACH_LEDGER(i)
+        AWAIT(!(flaw = audit(&circuit->ledgers[i])), "%s: %s", plan->schemes[i], flaw);
+    await_links(hub, circuit->peer_count - 1);
+}
+
+/* ---- Disturbances ---- */
+
+/* What a peer's absence explains, on each ledger: from what is under way now until traffic flows. */
+typedef struct {
+    excuse_t excuse;
+    unsigned receivers[SPOKES_MAX];
+    uint64_t first[SPOKES_MAX];
+} outage_t;
+
+static outage_t begin_outage(const peer_t *absent, excuse_t excuse) {
+    outage_t outage = {.excuse = excuse};
+    EACH_LEDGER(i) {
+        /* ZMP alone can tell a client to stop before its connection goes. */
+        const bool is_warned = plan->pattern != GATEWAY && !spoke_speaks(plan, i, "bolt") &&
+                               !spoke_speaks(plan, i, "hbase");
+        if (excuse == MAY_BE_REFUSED && (is_warned || absent != hub))
+            continue;
+        if (absent->post != SPOKE)
+            outage.receivers[i] = ~0u;
+        else if (hub_sends(plan))
+            outage.receivers[i] = 1u << absent->index;
+        if (outage.receivers[i])
+            outage.first[i] = excuse_pending(&circuit->ledgers[i], excuse, outage.receivers[i]);
+    }
+    return outage;
+}
+
+static void end_outage(const outage_t *outage) {
+    EACH_LEDGER(i)
+        if (outage->receivers[i])
+            excuse_since(&circuit->ledgers[i], outage->first[i], outage->excuse,
+                         outage->receivers[i]);
+}
+
+static void come_back(peer_t *peer) {
+    sleep_ms((int)draw(&choices, CALM_MS_MAX / 2));
+    start(peer);
+    await_flow();
+}
+
+static void kill_and_restart(peer_t *victim, const peer_t *stopped) {
+    if (is_sender(victim)) {
+        /* It takes what it has issued with it, and nothing of its successor's. */
+        end(victim, SIGKILL, stopped);
+        excuse_pending(&circuit->ledgers[victim->index],
+                       has_requests(plan) ? IS_ORPHANED : MAY_BE_LOST, ~0u);
+        come_back(victim);
+        return;
+    }
+    const outage_t outage = begin_outage(victim, MAY_BE_LOST);
+    end(victim, SIGKILL, stopped);
+    come_back(victim);
+    end_outage(&outage);
+}
+
+/* A sender lingers and a ROUTER drains, in the thick of traffic. */
+static void restart(peer_t *victim, const peer_t *stopped) {
+    const outage_t outage = begin_outage(victim, MAY_BE_REFUSED);
+    const int64_t told_at = now_ms();
+    end(victim, SIGTERM, stopped);
+    const bool was_slow = !is_sender(victim) && now_ms() - told_at >= DRAIN_SILENCE_MS;
+    come_back(victim);
+    end_outage(&outage);
+    slow_drains += was_slow;
+    EACH_LEDGER(i)
+        if (was_slow)
+            excuse_since(&circuit->ledgers[i], circuit->ledgers[i].audited,
+                         has_requests(plan) ? MAY_BE_REFUSED : MAY_BE_LOST, ~0u);
+}
+
+/* Other receivers cannot tell their senders to stop, so they leave between episodes. */
+static void restart_in_a_lull(peer_t *victim) {
+    const peer_t *sender = victim == hub ? hub + 1 : hub;
+    const int links = victim == hub ? 1 : circuit->spoke_count;
+    const outage_t outage = begin_outage(victim, MAY_BE_REFUSED);
+    end(victim, SIGTERM, NULL);
+    if (plan->pattern != GATEWAY)
+        await_links(sender, links - 1);
+    if (plan->pattern == FEED) {
+        start(victim);
+        await_links(sender, links);
+    }
+    set_traffic(true);
+    if (plan->pattern == FEED)
+        await_flow();
+    else
+        come_back(victim);
+    end_outage(&outage);
+}
+
+static bool leaves_in_a_lull(const peer_t *peer) {
+    const pattern_t pattern = plan->pattern;
+    return !is_sender(peer) && (hub_sends(plan) || pattern == PAIR_IN || pattern == GATEWAY);
+}
+
+static peer_t *any_peer(void) {
+    return hub + draw(&choices, (uint64_t)circuit->peer_count);
+}
+
+static peer_t *pick_victim(disturbance_t disturbance) {
+    for (;;) {
+        peer_t *peer = any_peer();
+        const bool is_fit = !is_thread(peer) || (disturbance == RESTART && is_sender(peer));
+        if (is_fit && (disturbance == STOP || !lives_long(peer)))
+            return peer;
+    }
+}
+
+static void run_episode(int episode) {
+    static const char *const verbs[] = {"stopping", "restarting", "killing"};
+    const disturbance_t disturbance = (disturbance_t)(episode % DISTURBANCES);
+    peer_t *victim = pick_victim(disturbance);
+    /* Stopping another first makes sure that records are under way. */
+    const peer_t *stopped = disturbance == STOP ? victim : any_peer();
+    if (disturbance != STOP && (stopped == victim || !stopped->pid))
+        stopped = NULL;
+    note("%s, episode %d: %s the %s, with %s stopped", plan->name, episode, verbs[disturbance],
+         name_of(victim), stopped ? name_of(stopped) : "nobody");
+    disturbances[disturbance]++;
+
+    if (disturbance == RESTART && leaves_in_a_lull(victim)) {
+        restart_in_a_lull(victim);
+    } else {
+        set_traffic(true);
+        sleep_ms((int)draw(&choices, CALM_MS_MAX));
+        signal_peer(stopped, SIGSTOP);
+        sleep_ms(stopped ? (int)draw(&choices, STOP_MS_MAX) : 0);
+        if (disturbance == KILL)
+            kill_and_restart(victim, stopped);
+        else if (disturbance == RESTART)
+            restart(victim, stopped);
+        else
+            signal_peer(stopped, SIGCONT);
+    }
+    sleep_ms((int)draw(&choices, CALM_MS_MAX));
+    await_flow();
+    settle();
+}
+
+/* ---- Growth ---- */
+
+static int count_descriptors(const peer_t *peer) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", (int)peer->pid);
+    DIR *folder = opendir(path);
+    CHECK(folder);
+    int count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+static void check_holdings(const peer_t *peer) {
+    holdings_t *held = &holdings[peer - hub];
+    if (!held->descriptors)
+        held->descriptors = count_descriptors(peer);
+    AWAIT(count_descriptors(peer) <= held->descriptors, "the %s has %d descriptors, up from %d",
+          name_of(peer), count_descriptors(peer), held->descriptors);
+
+    const int64_t heap = peer->heap;
+    const int64_t quarter = (now_ms() - began_at) * QUARTERS / (circuit->ends_at - began_at);
+    if (quarter < QUARTERS && heap > held->most_heap[quarter])
+        held->most_heap[quarter] = heap;
+}
+
+/* A leak would double the heap in the second half, while caches only creep toward their limits.
+ * What is too small to show beside them is found as the process leaves. */
+static void check_growth(const peer_t *peer) {
+    const holdings_t *held = &holdings[peer - hub];
+    const int64_t *most = held->most_heap;
+    printf("%-14s %-6s %2d descriptors; KiB of heap by quarter: %d %d %d %d; at the end %d in its "
+           "sockets and %d left over\n",
+           plan->name, name_of(peer), held->descriptors, (int)(most[0] / KIB), (int)(most[1] / KIB),
+           (int)(most[2] / KIB), (int)(most[3] / KIB), (int)(peer->held_by_sockets / KIB),
+           (int)(peer->left_over / KIB));
+    CHECK_LE(most[3], (most[0] > most[1] ? most[0] : most[1]) * 7 / 4 + GROWTH_SLACK_BYTES);
+}
+
+static void report(void) {
+    unsigned long long due = 0, delivered = 0, drops = 0, failures = 0;
+    EACH_LEDGER(i) {
+        const ledger_t *ledger = &circuit->ledgers[i];
+        due += issued(ledger) * (unsigned)ledger->receivers;
+        delivered += ledger->deliveries;
+        drops += ledger->drops;
+        failures += ledger->failures;
+    }
+    printf("%-14s %d stops, %d restarts (%d slow), %d kills; %llu records: %llu delivered, "
+           "%llu counted drops, %llu excused; %llu failed requests\n",
+           plan->name, disturbances[STOP], disturbances[RESTART], slow_drains, disturbances[KILL],
+           due, delivered, drops, due - delivered - drops, failures);
+}
+
+void oversee(void *argument) {
+    circuit = argument;
+    plan = circuit->plan;
+    hub = circuit->peers;
+    choices = circuit->seed;
+    began_at = now_ms();
+    alarm(0);
+    CHECK_OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+    sigset_t leave;
+    sigemptyset(&leave);
+    sigaddset(&leave, SIGTERM);
+    CHECK_OK(sigprocmask(SIG_BLOCK, &leave, NULL));
+
+    note("%s, starting", plan->name);
+    EACH_PEER(peer)
+        start(peer);
+    await_flow();
+    settle();
+    for (int episode = 0; episode < DISTURBANCES || now_ms() < circuit->ends_at; episode++) {
+        EACH_PEER(peer)
+            if (lives_long(peer))
+                check_holdings(peer);
+        run_episode(episode);
+    }
+
+    note("%s, ending", plan->name);
+    for (int i = circuit->peer_count - 1; i >= 0; i--)
+        end(hub + i, SIGTERM, NULL);
+    report();
+    EACH_PEER(peer) {
+        if (!lives_long(peer))
+            continue;
+        if (circuit->ends_at - began_at >= GROWTH_RUN_MS_MIN)
+            check_growth(peer);
+        CHECK_LE(peer->held_by_sockets, IDLE_SOCKETS_BYTES_MAX);
+        CHECK_LE(peer->left_over, LEFT_OVER_BYTES_MAX);
+    }
+}
