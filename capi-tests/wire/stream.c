@@ -2,6 +2,8 @@
 #include "streams.h"
 #include "wire.h"
 
+#include <sys/socket.h>
+
 static void expect_dropped(void *stream, raw_t *client) {
     raw_expect_end(client);
     await_event(stream, ZLINK_EVENT_DISCONNECTED);
@@ -104,4 +106,17 @@ TEST_EACH_RAW(eof_inside_a_packet_delivers_nothing_of_it) {
         expect_packet(stream, BYTES("hd"), BYTES("body"));
         expect_dropped(stream, client);
     }
+}
+
+/* Telnet sends one with each interrupt. The kernel ends a read there, though more is waiting. */
+TEST(bytes_behind_an_urgent_byte_arrive) {
+    void *stream = stream_socket(ZLINK_STREAM_RECV_MODE_RAW);
+    set_int64(stream, ZLINK_OPT_RCVHWM, 1024);
+    raw_t *client = raw_dial(bind_any(stream, TCP));
+    const bytes_t before = random_bytes(10000, 1);
+    raw_write(client, before);
+    CHECK_EQ(send(client->fd, "!", 1, MSG_OOB), 1);
+    raw_write(client, BYTES("after"));
+    raw_expect_silence(client);
+    expect_bytes(stream, JOIN(before, BYTES("after")));
 }

@@ -47,7 +47,7 @@ impl Links {
         if lane.phase != Phase::Ready {
             return None;
         }
-        (lane.readable, lane.hung_up) = (true, true);
+        (lane.readable, lane.hung_up, lane.reads_stop_short) = (true, true, true);
         let read = |_| Ok(self.lanes[id].undecoded.is_none() && self.read(id, now)?);
         (0..SALVAGE_READS).map(read).find(|read| *read != Ok(true))?.err()
     }

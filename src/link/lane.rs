@@ -55,6 +55,8 @@ pub struct Lane {
     pub writable: bool,
     /// All that the peer will send is in the kernel, so no limit can hold it back.
     pub hung_up: bool,
+    /// At the stream's end, or at TCP's urgent mark. No edge will announce what waits there.
+    pub reads_stop_short: bool,
     pub reads_when_full: bool,
     /// On the run list, and on the list of lanes with gathered output.
     pub queued: bool,
@@ -169,6 +171,7 @@ impl Links {
             readable: true,
             writable: true,
             hung_up: false,
+            reads_stop_short: false,
             reads_when_full: false,
             queued: false,
             gathering: false,
@@ -183,6 +186,7 @@ impl Links {
         let Some(lane) = self.lanes.get_mut(id) else { return };
         let ended = event.is_read_closed() || event.is_error();
         lane.hung_up |= ended;
+        lane.reads_stop_short |= ended || event.is_priority();
         lane.readable |= ended || event.is_readable();
         lane.writable |= ended || event.is_writable();
         self.queue_lane(id);

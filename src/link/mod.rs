@@ -263,7 +263,9 @@ impl Links {
 
     fn register(&self, fd: RawFd, unit: Unit) -> std::io::Result<()> {
         let (token, interest) = match unit {
-            Unit::Lane(lane) => (2 * lane, Interest::READABLE | Interest::WRITABLE),
+            Unit::Lane(lane) => {
+                (2 * lane, Interest::READABLE | Interest::WRITABLE | Interest::PRIORITY)
+            }
             Unit::Binding(key) | Unit::Dial(key) => (2 * key + 1, Interest::READABLE),
         };
         self.registry.register(&mut SourceFd(&fd), Token(token), interest)

@@ -113,8 +113,7 @@ impl Links {
             };
             match received {
                 Ok(received) if received.len > 0 => {
-                    // No edge will announce an end of stream that is already waiting.
-                    lane.readable = !received.drained || lane.hung_up;
+                    lane.readable = !received.drained || lane.reads_stop_short;
                     self.decode(id, &buffer[..received.len - direct], now).map(|()| true)
                 }
                 Ok(_) => {
@@ -122,7 +121,7 @@ impl Links {
                     Err(error!(ECONNRESET, "the peer closed the connection").into())
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    (lane.readable, lane.hung_up) = (false, false);
+                    (lane.readable, lane.hung_up, lane.reads_stop_short) = (false, false, false);
                     Ok(false)
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => Ok(true),

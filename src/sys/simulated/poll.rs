@@ -37,6 +37,10 @@ impl Event {
         self.read_closed
     }
 
+    pub fn is_priority(&self) -> bool {
+        false
+    }
+
     pub fn is_error(&self) -> bool {
         self.error
     }
