@@ -236,3 +236,16 @@ TEST(a_source_of_an_ended_context_fails_every_wait_until_it_goes) {
     CHECK_OK(zlink_monitor_close(&(void *){watch(socket)}));
     CHECK_EQ(wait_now(poller), 3);
 }
+
+TEST(a_socket_in_as_many_pollers_as_the_kernel_allows_still_connects) {
+    allow_many_descriptors();
+    link_t link = new_link(pairing_named("pair-pair"));
+    int pollers = 0;
+    while (pollers < 500 && !zlink_poller_add(test_poller(), link.receiver, NULL, ZLINK_POLLIN))
+        pollers++;
+    CHECK_GE(pollers, 499);
+    if (pollers < 500)
+        CHECK_CONTAINS(zlink_last_error(), "no more pollers");
+    join_link(&link, TCP);
+    expect_delivery(link, PARTS("heard"));
+}

@@ -14,7 +14,8 @@ use mio::{Events, Interest, Poll, Token};
 use slab::Slab;
 
 use super::source::{Source, events_of, levels_of};
-use crate::error::{Result, errno};
+use crate::error;
+use crate::error::{Error, Result, errno};
 use crate::message::run_free_functions;
 use crate::runtime::tuning::{EVENTS, SERVING, SERVING_MAX};
 use crate::runtime::{Attendance, Deadlines, ReadyList, Spinner, Watch, ready};
@@ -88,7 +89,7 @@ impl Set {
             (Some(fd), Some((poll, _)), _) => {
                 let added =
                     poll.registry().register(&mut SourceFd(&fd), Token(slot), Interest::READABLE);
-                added.inspect_err(|_| source.unwatch(watch, false, |_| {}))?;
+                added.inspect_err(|_| source.unwatch(watch, false, |_| {})).map_err(refusal)?;
                 fd
             }
             (Some(fd), None, _) | (None, _, &Source::Fd(fd)) => {
@@ -279,6 +280,14 @@ impl Set {
             self.hopeful -= usize::from(entry.mask != 0);
             Ok(ready::ERR)
         })
+    }
+}
+
+/// The kernel limits the paths by which one descriptor wakes nested polls, and says only `EINVAL`.
+fn refusal(failure: std::io::Error) -> Error {
+    match failure.raw_os_error() {
+        Some(errno::EINVAL) => error!(EINVAL, "the kernel lets this socket be in no more pollers"),
+        _ => failure.into(),
     }
 }
 

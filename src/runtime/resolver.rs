@@ -28,12 +28,17 @@ impl Resolver {
         let mut backlog = self.0.lock();
         if backlog.threads < THREADS_MAX {
             let shared = Arc::clone(&self.0);
-            sys::spawn("zlink-resolver".into(), move || {
+            let spawned = sys::spawn("zlink-resolver".into(), move || {
                 while let Some(job) = Self::next(&shared) {
                     job();
                 }
-            })?;
-            backlog.threads += 1;
+            });
+            match spawned {
+                Ok(_) => backlog.threads += 1,
+                Err(failure) if backlog.threads == 0 => return Err(failure),
+                // A thread that is at work will come to it.
+                Err(_) => {}
+            }
         }
         backlog.jobs.push_back(Box::new(job));
         Ok(())

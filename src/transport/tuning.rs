@@ -85,7 +85,8 @@ fn tune_tcp(socket: &Socket, options: &Options) -> io::Result<()> {
         socket.set_tcp_nodelay(true)?;
     }
     if options.sndbuf < 0 {
-        socket.set_tcp_notsent_lowat(UNSENT_BYTES)?;
+        // It is only for speed, and a sandbox may not have it.
+        _ = socket.set_tcp_notsent_lowat(UNSENT_BYTES);
     }
     if options.tcp_keepalive != 0 {
         let seconds = |count: u32| Duration::from_secs(count.into());
