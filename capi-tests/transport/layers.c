@@ -1,6 +1,8 @@
 /* What holds on every network transport, whatever its layers. */
 #include "scenarios.h"
 
+#include <pthread.h>
+
 TEST_EACH_NETWORK(z70_kind_and_sequence_keep_their_offsets_under_every_layer) {
     void *router = test_socket(ZLINK_SOCKET_ROUTER);
     carrier_t *peer = carrier_join(router, transport);
@@ -57,4 +59,38 @@ TEST_EACH_NETWORK(a_connection_keeps_no_buffer_from_a_large_record) {
     for (size_t i = 0; i < CLIENTS; i++)
         pass_zeros(dealers[i], router, 40 * KIB);
     CHECK_LT(heap_bytes() - before, SHARED_BUFFERS);
+}
+
+typedef struct {
+    link_t link;
+    const char *second_endpoint;
+    pthread_key_t key;
+    int rounds;
+} farewell_t;
+
+/* The second round comes after the library's own destructors, as exit handlers do. */
+static void say_farewell(void *argument) {
+    farewell_t *farewell = argument;
+    if (farewell->rounds++ == 0) {
+        CHECK_OK(pthread_setspecific(farewell->key, farewell));
+        return;
+    }
+    link_send(farewell->link, PARTS("last"));
+    connect_to(farewell->link.sender, farewell->second_endpoint);
+    CHECK_OK(zlink_close(farewell->link.sender));
+}
+
+static void send_and_exit(void *argument) {
+    farewell_t *farewell = argument;
+    expect_delivery(farewell->link, PARTS("first"));
+    CHECK_OK(pthread_setspecific(farewell->key, farewell));
+}
+
+TEST_EACH_NETWORK(d11_a_thread_may_send_connect_and_close_as_it_exits) {
+    farewell_t farewell = {.link = open_link(pairing_named("dealer-router"), transport),
+                           .second_endpoint = vacant_endpoint(transport)};
+    CHECK_OK(pthread_key_create(&farewell.key, say_farewell));
+    join_thread(start_thread(send_and_exit, &farewell));
+    expect_record(farewell.link.receiver, PARTS("last"));
+    CHECK_OK(pthread_key_delete(farewell.key));
 }

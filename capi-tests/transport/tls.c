@@ -171,6 +171,44 @@ TEST_EACH_TLS_SCHEME(d09_the_systems_roots_vouch_for_servers_and_never_for_clien
     expect_reason(ends.client, EVENT_HANDSHAKE_FAILED, "refused our certificate");
 }
 
+TEST(each_connect_sees_the_roots_that_the_environment_names_as_they_are_now) {
+    const transport_t *transport = transport_named("tls");
+    const identity_t first = IDENTITY(.name = "first", .authority = true);
+    const identity_t second = IDENTITY(.name = "second", .authority = true);
+    const identity_t of_first = issued_by(first), of_second = issued_by(second);
+    CHECK_OK(setenv("SSL_CERT_FILE", first.certificate, 1));
+    defer(STAGE_RELEASE, restore_system_roots, NULL);
+    expect_traffic(ends_with(of_first), transport);
+    CHECK_OK(rename(second.certificate, first.certificate));
+    expect_traffic(ends_with(of_second), transport);
+    expect_server_refused(ends_with(of_first), transport, "unknown authority");
+}
+
+TEST(p17_unreadable_system_roots_fail_a_connect_that_has_no_others) {
+    const char *missing = temp_path("roots.pem");
+    CHECK_OK(unsetenv("SSL_CERT_DIR"));
+    CHECK_OK(setenv("SSL_CERT_FILE", missing, 1));
+    defer(STAGE_RELEASE, restore_system_roots, NULL);
+    CHECK_FAILS(zlink_connect(test_socket(ZLINK_SOCKET_DEALER), fresh_endpoint("tls")),
+                ZLINK_CONNECT_INVALID_ARGUMENT, EINVAL);
+    CHECK_CONTAINS(zlink_last_error(), missing);
+    expect_traffic(ends_with(*usual_server()), transport_named("tls"));
+}
+
+/* AES would end a TLS 1.2 connection after 16 million records. */
+TEST(a_server_picks_the_cipher_that_lasts_for_tls_1_2_and_the_fastest_for_1_3) {
+    const int port = port_of(bind_any(test_socket(ZLINK_SOCKET_ROUTER), transport_named("tls")));
+    const char *const cases[][2] = {{"-tls1_2", "ECDHE-ECDSA-CHACHA20-POLY1305"},
+                                    {"-tls1_2 -cipher AESGCM", "GCM"},
+                                    {"-tls1_3", "TLS_AES_128_GCM_SHA256"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *report = temp_path("report");
+        run_openssl(text_of("s_client -brief %s -connect 127.0.0.1:%d </dev/null >%s 2>&1; true",
+                            cases[i][0], port, report));
+        CHECK_CONTAINS((const char *)read_file(report).data, cases[i][1]);
+    }
+}
+
 TEST_EACH_TLS_SCHEME(d09_a_client_of_the_named_authority_is_admitted) {
     const ends_t ends = ends_that_require_a_client_certificate();
     present(ends.client, IDENTITY(.issuer = usual_authority()));

@@ -181,11 +181,32 @@ TEST_EACH_WEBSOCKET(d10_listed_origins_may_connect_too) {
     CHECK_EQ(status_for_origin(bind_any(router, transport), "null"), 101);
 }
 
-TEST(d10_a_listed_origin_with_no_scheme_fails_the_bind) {
+TEST(d10_a_listed_origin_may_be_any_address_of_its_site) {
     void *router = test_socket(ZLINK_SOCKET_ROUTER);
-    set_text(router, ZLINK_OPT_WS_ORIGINS, "app.test");
-    CHECK_FAILS(zlink_bind(router, "ws://127.0.0.1:*"), ZLINK_BIND_INVALID_ARGUMENT, EINVAL);
-    CHECK_CONTAINS(zlink_last_error(), "ZLINK_OPT_WS_ORIGINS");
+    set_text(router, ZLINK_OPT_WS_ORIGINS,
+             "https://a.test:443 HTTP://b.test:80/ https://c.test/chat/?room=1#top\r\n"
+             "http://[::1]:8000/index.html,http://d.test:443,file://,capacitor://localhost");
+    const char *endpoint = bind_any(router, transport_named("ws"));
+    FOR_EACH(const char *, origin, "https://a.test", "https://a.test:443", "http://b.test",
+             "https://c.test", "http://[::1]:8000", "http://d.test:443", "file://",
+             "capacitor://localhost")
+        CHECK_EQ(status_for_origin(endpoint, origin), 101);
+    FOR_EACH(const char *, origin, "http://a.test:443", "https://b.test", "https://c.test:8443",
+             "http://[::1]", "http://d.test", "https://user@a.test", "https://a.test:x", "null", "*")
+        CHECK_EQ(status_for_origin(endpoint, origin), 403);
+}
+
+TEST(d10_a_listed_origin_that_no_page_can_have_fails_the_bind) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    FOR_EACH(const char *, entry, "app.test", "app.test:8080", "https://", "https://*.app.test",
+             "https://user@app.test", "https://app.test:*", "https://app.test:70000",
+             "https://b\303\274cher.test") {
+        note("%s", entry);
+        set_text(router, ZLINK_OPT_WS_ORIGINS, entry);
+        CHECK_FAILS(zlink_bind(router, fresh_endpoint("ws")), ZLINK_BIND_INVALID_ARGUMENT, EINVAL);
+        CHECK_CONTAINS(zlink_last_error(), "ZLINK_OPT_WS_ORIGINS");
+        CHECK_CONTAINS(zlink_last_error(), entry);
+    }
 }
 
 TEST(a_client_asks_for_its_path_and_reports_a_refusal) {

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::thread::LocalKey;
 
+use super::Received;
+use crate::error::Result;
 use crate::message::{Reusable, Spares};
 
 /// The most that a layer takes in one read or write. A whole batch fits, so it costs one system
@@ -98,17 +100,30 @@ impl<'a, 'b> Sink<'a, 'b> {
     }
 }
 
-/// Counts the times that one read of a layer goes to the stream below. A peer can send pongs, empty
+/// The times that one read of a layer may go to the stream below. A peer can send pongs, empty
 /// frames or session tickets without end, and must not keep the socket's turn by it.
-#[derive(Default)]
-pub struct Pulls(u8);
+const PULLS_MAX: usize = 4;
 
-impl Pulls {
-    const MAX: u8 = 4;
+/// A layer's reading half, which finds payload in the bytes of the stream below.
+pub trait Unpacker {
+    /// How the input ended. It is reported after the payload that came before it.
+    fn end(&self) -> Option<&Result<()>>;
 
-    pub fn allow_another(&mut self) -> io::Result<()> {
-        self.0 += 1;
-        if self.0 > Self::MAX { Err(ErrorKind::Interrupted.into()) } else { Ok(()) }
+    /// Unpacks one portion of input, and says whether that was all there is.
+    fn pull(&mut self, scratch: &mut [u8], sink: &mut Sink<'_, '_>) -> io::Result<bool>;
+
+    /// Pulls until `sink` has some payload, or the input has ended.
+    fn fill(&mut self, mut sink: Sink<'_, '_>) -> io::Result<Received> {
+        let (mut drained, mut pulls) = (false, 0..PULLS_MAX);
+        while sink.len == 0 {
+            if let Some(end) = self.end() {
+                end.clone()?;
+                break;
+            }
+            pulls.next().ok_or(ErrorKind::Interrupted)?;
+            drained = with_scratch(|scratch| self.pull(scratch, &mut sink))?;
+        }
+        Ok(Received { len: sink.len, drained: drained && self.end().is_none() })
     }
 }
 

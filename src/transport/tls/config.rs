@@ -9,6 +9,7 @@ use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::SingleCertAndKey;
 use rustls::{
     CipherSuite, ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection,
+    SupportedCipherSuite,
 };
 
 use super::verifier::ServerVerifier;
@@ -58,9 +59,14 @@ impl Layer for Config {
 fn provider() -> CryptoProvider {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
     let mut provider = ring::default_provider();
-    // AES-128 is as strong as the key exchange, and about a tenth faster than AES-256.
-    (provider.cipher_suites)
-        .sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    provider.cipher_suites.sort_by_key(|suite| match suite {
+        // As strong as the key exchange, and about a tenth faster than AES-256.
+        _ if suite.suite() == CipherSuite::TLS13_AES_128_GCM_SHA256 => 0,
+        SupportedCipherSuite::Tls13(_) => 1,
+        // TLS 1.2 cannot change keys, so a connection ends when AES has sealed 2^24 records.
+        SupportedCipherSuite::Tls12(suite) if suite.common.confidentiality_limit == u64::MAX => 2,
+        SupportedCipherSuite::Tls12(_) => 3,
+    });
     provider
 }
 
@@ -90,6 +96,7 @@ fn server(provider: Arc<CryptoProvider>, options: &Options) -> Result<ServerConf
         .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
+    config.ignore_client_order = true;
     Ok(config)
 }
 

@@ -53,7 +53,9 @@ impl PemFile<'_> {
         let blocks = self.blocks()?.into_iter().filter(|block| block.tag() == "CERTIFICATE");
         let certificates: Vec<_> = blocks.map(|block| block.into_contents().into()).collect();
         if certificates.is_empty() {
-            return Err(self.fault("it holds no certificate as PEM (ASCII text)"));
+            return Err(
+                self.fault("it holds no certificate as PEM (ASCII text with BEGIN CERTIFICATE)")
+            );
         }
         Ok(certificates)
     }

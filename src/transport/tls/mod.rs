@@ -4,6 +4,7 @@ mod config;
 mod files;
 mod names;
 mod reasons;
+mod system;
 mod verifier;
 
 use std::io::{self, BufRead, ErrorKind, IoSlice, IoSliceMut, Read, Write};
@@ -13,7 +14,7 @@ pub use config::Config;
 use rustls::Connection;
 use socket2::Socket;
 
-use super::buffers::{Backlog, LAYER_BYTES, Pulls, Sink, unless_blocked, with_scratch};
+use super::buffers::{Backlog, LAYER_BYTES, Sink, Unpacker, unless_blocked};
 use super::{Credential, Received, Stage, Stream, StreamFacts};
 use crate::error;
 use crate::error::{Error, Result};
@@ -26,7 +27,6 @@ struct Tls {
     session: Connection,
     /// Ciphertext that was read when the reader had no more room.
     unread: Backlog,
-    /// How the input ended. It is reported after the plaintext that came before it.
     end: Option<Result<()>>,
     stage: Stage,
     /// A certificate from the peer has been checked, not merely received.
@@ -91,8 +91,13 @@ impl Tls {
         }
         Ok(())
     }
+}
 
-    /// Reads the inner stream once, and says whether that drained it.
+impl Unpacker for Tls {
+    fn end(&self) -> Option<&Result<()>> {
+        self.end.as_ref()
+    }
+
     fn pull(&mut self, scratch: &mut [u8], sink: &mut Sink<'_, '_>) -> io::Result<bool> {
         let scratch = &mut scratch[..sink.room.clamp(RECORD_BYTES, LAYER_BYTES)];
         let received = self.inner.read(&mut [IoSliceMut::new(scratch)])?;
@@ -107,7 +112,7 @@ impl Tls {
             // rustls shrinks its input buffer only as it prepares a read, and we may idle now.
             let _ = self.session.read_tls(&mut Nothing);
         }
-        Ok(received.drained)
+        Ok(received.drained && sink.room > 0)
     }
 }
 
@@ -140,17 +145,7 @@ impl Stream for Tls {
         self.decrypt(&mut input, &mut sink)?;
         unread.keep(input.len());
         self.unread = unread;
-
-        let (mut drained, mut pulls) = (false, Pulls::default());
-        while sink.len == 0 {
-            if let Some(end) = &self.end {
-                end.clone()?;
-                break;
-            }
-            pulls.allow_another()?;
-            drained = with_scratch(|scratch| self.pull(scratch, &mut sink))?;
-        }
-        Ok(Received { len: sink.len, drained: drained && sink.room > 0 && self.end.is_none() })
+        self.fill(sink)
     }
 
     fn write(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {

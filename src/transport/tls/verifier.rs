@@ -1,8 +1,7 @@
 //! How a client judges a server's certificate.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -12,6 +11,7 @@ use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureSc
 
 use super::files::{self, Authorities};
 use super::reasons::path_error;
+use super::system;
 use crate::error;
 use crate::error::Result;
 use crate::options::{Opt, Options};
@@ -43,7 +43,11 @@ impl Trust {
             let (verify, ca, system) = (Opt::TlsVerify, Opt::TlsCa, Opt::TlsTrustSystem);
             return Err(error!(EINVAL, "{verify} needs {ca} or {system}"));
         }
-        Ok(Self { own, system: options.tls_trust_system.then(system_roots) })
+        let system = match options.tls_trust_system.then(system::roots).transpose() {
+            Err(_) if own.is_some() => None,
+            system => system?,
+        };
+        Ok(Self { own, system })
     }
 
     fn stores(&self) -> impl Iterator<Item = &RootCertStore> {
@@ -53,22 +57,6 @@ impl Trust {
     fn lists(&self, certificate: &CertificateDer<'_>) -> bool {
         self.own.as_ref().is_some_and(|own| own.certificates.contains(certificate))
     }
-}
-
-/// Loading takes milliseconds, so all the connects that exist at one time share a copy.
-fn system_roots() -> Arc<RootCertStore> {
-    static SHARED: Mutex<Weak<RootCertStore>> = Mutex::new(Weak::new());
-    // A lock that a fork left held only costs the sharing.
-    if let Some(roots) = SHARED.try_lock().and_then(|shared| shared.upgrade()) {
-        return roots;
-    }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let roots = Arc::new(roots);
-    if let Some(mut shared) = SHARED.try_lock() {
-        *shared = Arc::downgrade(&roots);
-    }
-    roots
 }
 
 impl ServerCertVerifier for ServerVerifier {

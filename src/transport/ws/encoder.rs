@@ -3,6 +3,8 @@
 use std::io::IoSlice;
 use std::mem;
 
+use rand::RngExt;
+use rand::rngs::StdRng;
 use smallvec::SmallVec;
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
@@ -17,7 +19,8 @@ const MAX_PONG_BYTES: usize = 4 << 10;
 
 pub struct Encoder {
     pub enveloped: bool,
-    masks: bool,
+    /// A client's.
+    masks: Option<Box<StdRng>>,
     /// The start of an envelope that a write cut short.
     envelope: SmallVec<[u8; Envelope::SIZE]>,
     /// The payload that the last header still promises.
@@ -29,7 +32,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(mode: Mode, masks: bool) -> Self {
+    pub fn new(mode: Mode, masks: Option<Box<StdRng>>) -> Self {
         Self {
             enveloped: mode != Mode::Bytes,
             masks,
@@ -88,8 +91,8 @@ impl Encoder {
     }
 
     /// `out` has room for [`MAX_HEADER`].
-    fn header(&self, opcode: OpCode, len: u64, mut out: &mut [u8]) -> (usize, Mask) {
-        let mask = self.masks.then(|| rand::random::<u32>().to_le_bytes());
+    fn header(&mut self, opcode: OpCode, len: u64, mut out: &mut [u8]) -> (usize, Mask) {
+        let mask = self.masks.as_mut().map(|masks| masks.random::<u32>().to_le_bytes());
         let header = FrameHeader { is_final: true, opcode, mask, ..FrameHeader::default() };
         header.format(len, &mut out).expect("there is room for a header");
         (header.len(len), Mask(mask.unwrap_or_default()))

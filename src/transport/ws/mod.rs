@@ -7,6 +7,7 @@
 mod decoder;
 mod encoder;
 mod mask;
+mod origins;
 #[cfg(test)]
 mod tests;
 mod upgrade;
@@ -16,11 +17,14 @@ use std::mem;
 
 use decoder::{Decoder, Signal};
 use encoder::Encoder;
+use origins::Origins;
+use rand::rngs::{StdRng, SysRng};
+use rand::{RngExt, SeedableRng};
 use socket2::Socket;
 use tungstenite::protocol::frame::coding::CloseCode;
 use upgrade::{Head, Side, Upgrade};
 
-use super::buffers::{Backlog, LAYER_BYTES, Pulls, Sink, unless_blocked, with_scratch};
+use super::buffers::{Backlog, LAYER_BYTES, Sink, Unpacker, unless_blocked, with_scratch};
 use super::endpoint::Place;
 use super::layers::Layer;
 use super::{Credential, Received, Stage, Stream, StreamFacts, Usage};
@@ -54,7 +58,7 @@ impl Config {
                     (SocketType::Stream, _) => Mode::Raw,
                     _ => Mode::Bytes,
                 };
-                Self { side: Side::server(&options.ws_origins)?, mode }
+                Self { side: Side::Server { origins: Origins::parse(&options.ws_origins)? }, mode }
             }
         })
     }
@@ -63,18 +67,31 @@ impl Config {
 impl Layer for Config {
     fn over(&self, inner: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
         let is_client = matches!(self.side, Side::Client { .. });
-        let (upgrade, request) = Upgrade::start(&self.side);
+        let (upgrade, request, masks) = match &self.side {
+            Side::Server { origins } => (Upgrade::server(origins), String::new(), None),
+            Side::Client { request_start } => {
+                let mut random = own_generator()?;
+                let (upgrade, request) = Upgrade::client(request_start, random.random());
+                (upgrade, request, Some(random))
+            }
+        };
         Ok(Box::new(WebSocket {
             inner,
             upgrade: Some(upgrade),
             head: Head::default(),
             decoder: Decoder::new(self.mode, !is_client),
-            encoder: Encoder::new(self.mode, is_client),
+            encoder: Encoder::new(self.mode, masks),
             unread: Backlog::default(),
             unsent: Backlog::of(request),
             end: None,
         }))
     }
+}
+
+/// The thread's generator is gone by the time that exit handlers and static destructors run.
+fn own_generator() -> Result<Box<StdRng>> {
+    let seeded = StdRng::try_from_rng(&mut SysRng).map(Box::new);
+    seeded.map_err(|cause| error!(EIO, "no random numbers for WebSocket masks: {cause}"))
 }
 
 struct WebSocket {
@@ -87,7 +104,6 @@ struct WebSocket {
     /// Frames that came with the upgrade.
     unread: Backlog,
     unsent: Backlog,
-    /// How the input ended. It is reported after the payload that came before it.
     end: Option<Result<()>>,
 }
 
@@ -134,7 +150,23 @@ impl WebSocket {
         let _ = self.flush();
     }
 
-    /// Unframes one portion of input, and says whether that was all there is.
+    /// Writes `bytes` until the inner stream would block, and returns how many are left.
+    fn push(inner: &mut dyn Stream, mut bytes: &[u8]) -> io::Result<usize> {
+        while !bytes.is_empty() {
+            match inner.write(&[IoSlice::new(bytes)]) {
+                Ok(len) => bytes = &bytes[len..],
+                Err(failure) => return unless_blocked(Err(failure)).map(|()| bytes.len()),
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Unpacker for WebSocket {
+    fn end(&self) -> Option<&Result<()>> {
+        self.end.as_ref()
+    }
+
     fn pull(&mut self, scratch: &mut [u8], sink: &mut Sink<'_, '_>) -> io::Result<bool> {
         let limit = self.decoder.input_limit(sink.room).min(LAYER_BYTES);
         if !self.unread.is_empty() {
@@ -151,17 +183,6 @@ impl WebSocket {
         }
         self.unframe(&scratch[..received.len], sink);
         Ok(received.drained)
-    }
-
-    /// Writes `bytes` until the inner stream would block, and returns how many are left.
-    fn push(inner: &mut dyn Stream, mut bytes: &[u8]) -> io::Result<usize> {
-        while !bytes.is_empty() {
-            match inner.write(&[IoSlice::new(bytes)]) {
-                Ok(len) => bytes = &bytes[len..],
-                Err(failure) => return unless_blocked(Err(failure)).map(|()| bytes.len()),
-            }
-        }
-        Ok(0)
     }
 }
 
@@ -181,17 +202,7 @@ impl Stream for WebSocket {
     }
 
     fn read(&mut self, into: &mut [IoSliceMut<'_>]) -> io::Result<Received> {
-        let mut sink = Sink::new(into);
-        let (mut drained, mut pulls) = (false, Pulls::default());
-        while sink.len == 0 {
-            if let Some(end) = &self.end {
-                end.clone()?;
-                break;
-            }
-            pulls.allow_another()?;
-            drained = with_scratch(|scratch| self.pull(scratch, &mut sink))?;
-        }
-        Ok(Received { len: sink.len, drained: drained && self.end.is_none() })
+        self.fill(Sink::new(into))
     }
 
     fn write(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {

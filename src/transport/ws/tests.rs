@@ -92,7 +92,7 @@ fn a_frame_that_breaks_a_rule_is_answered_with_1002() {
 fn each_envelope_is_one_frame_and_a_pong_waits_for_its_end() {
     let envelope = |text, len| Envelope { text, last: true, len }.to_bytes();
     let offered = [&envelope(true, 20)[..], &[b'a'; 20], &envelope(false, 0)].concat();
-    let mut encoder = Encoder::new(Mode::Messages, false);
+    let mut encoder = Encoder::new(Mode::Messages, None);
     let (mut wire, mut out) = (Vec::new(), [0; 16]);
     for (at, byte) in offered.iter().enumerate() {
         let (taken, len) = encoder.encode(&[IoSlice::new(&[*byte])], &mut out);

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use data_encoding::BASE64;
 use httparse::{EMPTY_HEADER, Header, Request, Response, Status};
-use tungstenite::handshake::client::generate_key;
 use tungstenite::handshake::derive_accept_key;
-use tungstenite::http::uri::{Authority, Uri};
 
+use super::origins::Origins;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::options::Opt;
@@ -17,26 +17,12 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 const MAX_HEADERS: usize = 128;
 const UPGRADE_HEADERS: &str = "Upgrade: websocket\r\nConnection: Upgrade\r\n";
 
-#[derive(Clone)]
 pub enum Side {
-    Server { origins: Arc<[String]> },
+    Server { origins: Origins },
     Client { request_start: Arc<str> },
 }
 
 impl Side {
-    pub fn server(origins: &str) -> Result<Self> {
-        let listed =
-            origins.split([',', ' ', '\t', '\r', '\n']).filter(|origin| !origin.is_empty());
-        let checked = listed.map(|origin| {
-            if !(origin.contains("://") || matches!(origin, "*" | "null")) {
-                let option = Opt::WsOrigins;
-                return Err(error!(EINVAL, "{option}: {origin:?} is not like https://example.com"));
-            }
-            Ok(origin.trim_end_matches('/').to_owned())
-        });
-        Ok(Self::Server { origins: checked.collect::<Result<_>>()? })
-    }
-
     pub fn client(place: &Place, path: &str) -> Self {
         let (host, port) = (place.host.to_string(), place.port);
         let host = if host.contains(':') { format!("[{host}]") } else { host };
@@ -53,7 +39,7 @@ pub struct Upgrade {
 }
 
 enum Expected {
-    Request { origins: Arc<[String]> },
+    Request { origins: Origins },
     Response { accept_key: String },
 }
 
@@ -70,22 +56,19 @@ pub struct Refusal {
 }
 
 impl Upgrade {
-    /// Also returns what this side says first.
-    pub fn start(side: &Side) -> (Self, String) {
-        let (expects, opening) = match side {
-            Side::Server { origins } => {
-                (Expected::Request { origins: origins.clone() }, String::new())
-            }
-            Side::Client { request_start } => {
-                let key = generate_key();
-                let request = format!(
-                    "{request_start}{UPGRADE_HEADERS}Sec-WebSocket-Key: {key}\r\n\
-                     Sec-WebSocket-Version: 13\r\n\r\n"
-                );
-                (Expected::Response { accept_key: derive_accept_key(key.as_bytes()) }, request)
-            }
-        };
-        (Self { expects, received: Vec::new() }, opening)
+    pub fn server(origins: &Origins) -> Self {
+        Self { expects: Expected::Request { origins: origins.clone() }, received: Vec::new() }
+    }
+
+    /// Also returns the request.
+    pub fn client(request_start: &str, nonce: [u8; 16]) -> (Self, String) {
+        let key = BASE64.encode(&nonce);
+        let request = format!(
+            "{request_start}{UPGRADE_HEADERS}Sec-WebSocket-Key: {key}\r\n\
+             Sec-WebSocket-Version: 13\r\n\r\n"
+        );
+        let expects = Expected::Response { accept_key: derive_accept_key(key.as_bytes()) };
+        (Self { expects, received: Vec::new() }, request)
     }
 
     /// The most that [`Self::feed`] takes next; never 0.
@@ -135,7 +118,7 @@ fn refuse(status: &str, why: impl std::fmt::Display) -> Refusal {
 }
 
 /// The length of a whole and acceptable request, and the answer to it.
-fn answer_request(bytes: &[u8], origins: &[String]) -> Result<Option<(usize, String)>, Refusal> {
+fn answer_request(bytes: &[u8], origins: &Origins) -> Result<Option<(usize, String)>, Refusal> {
     let mut headers = [EMPTY_HEADER; MAX_HEADERS];
     let mut request = Request::new(&mut headers);
     let len = match request.parse(bytes) {
@@ -156,7 +139,7 @@ fn answer_request(bytes: &[u8], origins: &[String]) -> Result<Option<(usize, Str
     let key = values(headers, "Sec-WebSocket-Key").next().filter(|key| !key.is_empty());
     let key = key.ok_or_else(|| refuse(BAD_REQUEST, "it has no Sec-WebSocket-Key"))?;
     let host = values(headers, "Host").next().unwrap_or_default();
-    if let Some(origin) = values(headers, "Origin").find(|from| !is_allowed(from, host, origins)) {
+    if let Some(origin) = values(headers, "Origin").find(|from| !origins.allow(from, host)) {
         let (origin, option) = (origin[..origin.len().min(256)].escape_ascii(), Opt::WsOrigins);
         return Err(refuse(FORBIDDEN, format_args!("the origin \"{origin}\" is not in {option}")));
     }
@@ -165,16 +148,6 @@ fn answer_request(bytes: &[u8], origins: &[String]) -> Result<Option<(usize, Str
         "HTTP/1.1 101 Switching Protocols\r\n{UPGRADE_HEADERS}Sec-WebSocket-Accept: {accept_key}\r\n\r\n"
     );
     Ok(Some((len, answer)))
-}
-
-/// A page may come from the host that it dials, on any port, or from a listed origin.
-fn is_allowed(origin: &[u8], host: &[u8], listed: &[String]) -> bool {
-    let same_host = || {
-        let (origin, host) = (Uri::try_from(origin).ok()?, Authority::try_from(host).ok()?);
-        Some(origin.scheme().is_some() && origin.host()?.eq_ignore_ascii_case(host.host()))
-    };
-    listed.iter().any(|entry| entry == "*" || entry.as_bytes().eq_ignore_ascii_case(origin))
-        || same_host() == Some(true)
 }
 
 /// The length of a whole and acceptable response.
