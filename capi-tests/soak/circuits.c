@@ -46,7 +46,8 @@ static const char *endpoint_for(const char *scheme) {
 }
 
 static void add_peer(circuit_t *circuit, post_t post, int index) {
-    circuit->peers[circuit->peer_count++] = (peer_t){.circuit = circuit, .post = post, .index = index};
+    circuit->peers[circuit->peer_count++] =
+        (peer_t){.circuit = circuit, .post = post, .index = index};
 }
 
 static circuit_t *new_circuit(const plan_t *plan) {

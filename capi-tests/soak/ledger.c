@@ -119,8 +119,9 @@ static const char *audit_records(ledger_t *ledger) {
         return NULL;
     }
     snprintf(finding, sizeof finding,
-             "%llu are missing, %llu with no excuse from number %llu on, and %llu drops are counted",
-             (printable_t)missing, (printable_t)unexcused, (printable_t)first, (printable_t)counted);
+             "%llu missing, %llu with no excuse from number %llu on; %llu counted as dropped",
+             (printable_t)missing, (printable_t)unexcused, (printable_t)first,
+             (printable_t)counted);
     return finding;
 }
 

@@ -1,5 +1,5 @@
 /* Disturbs one circuit in episodes. Each ends with traffic flowing again, then a pause in which
- * every record must be accounted for and no descriptor be left over. It signals only its children. */
+ * every record must be accounted for and no descriptor left over. Only children get signals. */
 #include "soak.h"
 
 #include <dirent.h>
@@ -144,7 +144,7 @@ static void settle(void) {
 
 /* ---- Disturbances ---- */
 
-/* What a peer's absence explains, on each ledger: from what is under way now until traffic flows. */
+/* What a peer's absence explains on each ledger, from what is under way now until traffic flows. */
 typedef struct {
     excuse_t excuse;
     unsigned receivers[SPOKES_MAX];

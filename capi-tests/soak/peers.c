@@ -91,7 +91,8 @@ static void open_dialler(job_t *job) {
 static job_t open_job(peer_t *peer) {
     circuit_t *circuit = peer->circuit;
     job_t job = {peer, circuit, circuit->plan, .connection = -1};
-    job.random = circuit->seed ^ (uint64_t)(peer - circuit->peers) << 16 ^ (uint64_t)peer->life << 24;
+    const uint64_t place = (uint64_t)(peer - circuit->peers);
+    job.random = circuit->seed ^ place << 16 ^ (uint64_t)peer->life << 24;
     if (peer->post == HUB)
         open_hub(&job);
     else if (job.plan->pattern != GATEWAY)
