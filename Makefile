@@ -26,7 +26,7 @@ PYPANDOC_VERSION := 1.15
 PANDOC := build/tools/pandoc-$(PYPANDOC_VERSION)
 generate_manual = python3 docs/generate/generate.py --pandoc $(PANDOC)/pypandoc/files/pandoc
 
-.PHONY: library demo test interop interop-jvm memcheck bench bench-programs lint header manual tools
+.PHONY: library demo test interop interop-jvm memcheck fuzz bench bench-programs lint header manual tools
 
 library: tools
 	$(call build,release,,all)
@@ -76,6 +76,10 @@ soak: tools
 	$(call build,soak,-DZLINK_BUILD_TESTS=ON -DZLINK_BUILD_TOOL=OFF,soak)
 	SOAK_SECONDS='$(or $(SECONDS),600)' SOAK_SEED=$(or $(SEED),$$$$) SOAK_ONLY='$(ONLY)' build/soak/capi-tests/soak/soak
 
+# Runs each fuzz target, or only TARGET, for SECONDS.
+fuzz:
+	fuzz/run.sh $(or $(SECONDS),300) $(TARGET)
+
 # ARGS goes to bench/run.py: try ARGS=--help.
 bench: bench-programs
 	python3 bench/run.py --build build/release $(ARGS)
@@ -86,6 +90,8 @@ bench-programs: tools
 lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets --features tool -- -D warnings
+	cp Cargo.lock fuzz/
+	cd fuzz && cargo fmt --check && cargo clippy --target-dir ../target -- -D warnings
 	diff include/zlink.h $(fresh_header) || { echo 'include/zlink.h is stale: run make header'; exit 1; }
 	ruff check .
 	ruff format --check .

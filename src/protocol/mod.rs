@@ -5,15 +5,15 @@
 
 #[cfg(feature = "bolt")]
 pub mod bolt;
-#[cfg(feature = "tool")]
+#[cfg(feature = "capture")]
 pub mod capture;
 mod framing;
 #[cfg(feature = "hbase")]
 pub mod hbase;
 mod outbox;
 mod raw;
-#[cfg(test)]
-mod testing;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 mod ws_stream;
 mod zmp;
 
@@ -22,7 +22,7 @@ pub use outbox::Outbox;
 pub use raw::Raw;
 pub use ws_stream::{StreamKind, WsStream};
 pub use zmp::Zmp;
-#[cfg(feature = "tool")]
+#[cfg(feature = "capture")]
 pub use zmp::capture::ZmpCapture;
 
 use crate::error::{Error, Result};

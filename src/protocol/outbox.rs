@@ -253,7 +253,7 @@ impl Outbox {
     }
 
     /// Takes the unwritten bytes, as a transport with unlimited room would.
-    #[cfg(test)]
+    #[cfg(any(test, feature = "testing"))]
     pub fn take_bytes(&mut self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.len());
         self.pieces().for_each(|piece| bytes.extend_from_slice(&piece));

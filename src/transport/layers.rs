@@ -1,7 +1,6 @@
 //! The layers that a scheme puts over its kernel socket, prepared once for each bind or connect.
 
 use super::endpoint::{Address, Usage};
-use super::plain::Plain;
 use super::{Endpoint, Stream};
 use crate::error::Result;
 use crate::options::Options;
@@ -12,7 +11,7 @@ pub(super) trait Layer: Send + Sync {
 }
 
 /// From the bottom up.
-pub(super) struct Layers(Vec<Box<dyn Layer>>);
+pub struct Layers(Vec<Box<dyn Layer>>);
 
 impl Layers {
     /// Reads the files that `options` name.
@@ -36,7 +35,7 @@ impl Layers {
         Ok(Self(layers.into_iter().flatten().collect()))
     }
 
-    pub fn over(&self, bottom: Plain) -> Result<Box<dyn Stream>> {
+    pub fn over(&self, bottom: impl Stream + 'static) -> Result<Box<dyn Stream>> {
         self.0
             .iter()
             .try_fold(Box::new(bottom) as Box<dyn Stream>, |inner, layer| layer.over(inner))

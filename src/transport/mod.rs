@@ -22,6 +22,7 @@ mod ws;
 
 pub use dialler::{Dialler, Target, Targets};
 pub use endpoint::{Endpoint, Usage, Wire, has_scheme};
+pub use layers::Layers;
 #[cfg(not(test))]
 pub use listener::Listener;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! SOFA-Bolt, a protocol of DEALER and ROUTER. Every record is a class name, a header and content.
 
-#[cfg(feature = "tool")]
+#[cfg(feature = "capture")]
 mod capture;
 mod frame;
 pub mod header_map;
@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::message::{Extras, Filling, Head, Kind, Message};
 use crate::options::{Options, SocketType};
 use crate::sys::Time;
-#[cfg(feature = "tool")]
+#[cfg(feature = "capture")]
 pub use capture::BoltCapture;
 use frame::{Dialect, Frame, PARTS, Purpose, Version};
 use liveness::Liveness;

@@ -3,7 +3,7 @@
 //! On a received request, `Extras::codec` is the connection's [`Codec`] and `Extras::echo` is the
 //! position of its service in the server's list.
 
-#[cfg(feature = "tool")]
+#[cfg(feature = "capture")]
 mod capture;
 mod cells;
 mod client;
@@ -17,10 +17,11 @@ mod stash;
 #[cfg(test)]
 mod tests;
 
-#[cfg(feature = "tool")]
+#[cfg(feature = "capture")]
 pub use capture::{ClientCapture, ServerCapture, starts_with_preamble};
 pub use cells::{Cell, Codec};
 pub use client::Client;
+pub use compression::Compressor;
 pub use exceptions::errno_of;
 pub use server::Server;
 

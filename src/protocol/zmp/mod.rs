@@ -1,6 +1,6 @@
 //! ZMP v1, the protocol of every socket type but STREAM.
 
-#[cfg(feature = "tool")]
+#[cfg(feature = "capture")]
 pub mod capture;
 mod control;
 mod encode;

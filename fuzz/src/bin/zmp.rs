@@ -1,0 +1,97 @@
+//! ZMP for every socket type, end and lane, before and after the handshake.
+#![no_main]
+
+use std::sync::Arc;
+
+use libzlink_fuzz::conversation::{Outcome, shows, transcript};
+use libzlink_fuzz::{Settings, sow};
+use zlink::message::Kind;
+use zlink::options::SocketType::{self, *};
+use zlink::protocol::testing::{End, Seen};
+use zlink::protocol::{Control, Role, Zmp, ZmpCapture};
+
+/// Our type, and that of a peer which suits it.
+const TYPES: [(SocketType, SocketType); 8] = [
+    (Router, Router),
+    (Router, Dealer),
+    (Dealer, Router),
+    (Pair, Pair),
+    (Pub, Sub),
+    (XPub, XSub),
+    (Sub, XPub),
+    (XSub, Pub),
+];
+
+#[derive(Clone, Copy)]
+struct Connection {
+    ours: SocketType,
+    theirs: SocketType,
+    we_dial: bool,
+    lane: u8,
+}
+
+impl Connection {
+    fn of(settings: Settings) -> Self {
+        let (ours, theirs) = settings.pick(0, &TYPES);
+        let lane = if ours == theirs && ours == Router { settings.pick(2, &[0, 1]) } else { 0 };
+        Self { ours, theirs, we_dial: settings.pick(1, &[false, true]), lane }
+    }
+
+    fn end(self, socket_type: SocketType, dials: bool, settings: Settings) -> End {
+        let mut options = settings.options(socket_type);
+        options.zmp_metadata = true;
+        let role = if dials { Role::Dialler { lane: self.lane } } else { Role::Acceptor };
+        End::new(Zmp::new(&Arc::new(options), role))
+    }
+
+    /// Their end and ours.
+    fn pair(self) -> (End, End) {
+        let usual = Settings([0; 6]);
+        (self.end(self.theirs, !self.we_dial, usual), self.end(self.ours, self.we_dial, usual))
+    }
+}
+
+fn seeds(add: &mut dyn FnMut(Settings, &[u8])) {
+    let records = [
+        Seen::data(&["one", "", &"long".repeat(20)]),
+        Seen::new(Kind::Request, 7, &["ask", "more"]),
+        Seen::new(Kind::Request, 8, &["ask"]),
+        Seen::new(Kind::Subscribe, 0, &["topic"]),
+        Seen::new(Kind::Cancel, 0, &["topic"]),
+        Seen::new(Kind::Reply, 9, &["answer"]),
+        Seen::failure(10, 16, &["why"]),
+    ];
+    let (mut dealer, _) = Connection::of(Settings([0; 6])).pair();
+    dealer.sent();
+    let flow = Control::Flow { paused: true, epoch: 1 };
+    for control in [Control::Weight(5), flow, Control::Fence, Control::FenceReturned] {
+        dealer.protocol.control(control, &mut dealer.outbox);
+    }
+    let controls = dealer.sent();
+    for index in 0..4 * TYPES.len() as u8 {
+        let settings = Settings([index / 4, index, index / 2, 0, 0, index]);
+        let connection = Connection::of(settings);
+        let records = if connection.lane == 1 { &records[5..] } else { &records[..] };
+        let wire = [transcript(connection.pair(), records), controls.clone()].concat();
+        add(settings, &wire);
+        let handshake = transcript(connection.pair(), &[]).len();
+        add(Settings([index / 4, index, index / 2, 1, 0, index]), &wire[handshake..]);
+    }
+}
+
+libfuzzer_sys::fuzz_target!(init: sow(seeds), |input: &[u8]| {
+    let Some((settings, wire)) = Settings::split(input) else { return };
+    let connection = Connection::of(settings);
+    let after_handshake = settings.pick(3, &[false, true]);
+    let handshake = if after_handshake { transcript(connection.pair(), &[]) } else { Vec::new() };
+    let wire = [&handshake, wire].concat();
+
+    let make = || connection.end(connection.ours, connection.we_dial, settings);
+    let options = settings.options(connection.ours);
+    let outcome = Outcome::however_cut(make, &wire, settings, &options, 0);
+    if let Some(peer) = outcome.greeting() {
+        let met = Connection { theirs: peer.peer_type, lane: peer.lane, ..connection };
+        outcome.assert_round_trips(|_| met.pair());
+    }
+    assert!(shows(ZmpCapture, &wire) || outcome.ending.is_err());
+});
