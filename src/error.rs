@@ -112,9 +112,11 @@ impl std::error::Error for Error {}
 impl From<io::Error> for Error {
     #[cold]
     fn from(error: io::Error) -> Self {
-        error
-            .downcast::<Self>()
-            .unwrap_or_else(|os| Self::new(os.raw_os_error().unwrap_or(errno::EIO), os.to_string()))
+        error.downcast::<Self>().unwrap_or_else(|os| {
+            let is_memory = os.kind() == io::ErrorKind::OutOfMemory;
+            let nearest = if is_memory { errno::ENOMEM } else { errno::EIO };
+            Self::new(os.raw_os_error().unwrap_or(nearest), os.to_string())
+        })
     }
 }
 

@@ -16,7 +16,7 @@ use crate::error;
 use crate::error::Result;
 use crate::error::errno::{EFAULT, EINVAL};
 use crate::message::{Exception, Extras};
-use crate::protocol::hbase::{Cell, Codec, errno_of};
+use crate::protocol::hbase::{Cell, Codec, check_header_text, errno_of};
 use crate::transport::Wire;
 
 /// The layout of a cell block. With NONE there are no blocks, and cells travel in the protobuf.
@@ -222,18 +222,19 @@ pub unsafe extern "C" fn zlink_hbase_request_info(
 unsafe fn owned(exception: &zlink_exception_t) -> Result<Exception> {
     let text = |text: *const c_char| {
         // SAFETY: the caller's promise.
-        String::from_utf8_lossy(unsafe { c_str(text, EINVAL, "") }.unwrap_or_default()).into_owned()
+        let text = unsafe { c_str(text, EINVAL, "") }.unwrap_or_default();
+        check_header_text("exception", text).map(|()| String::from_utf8_lossy(text).into_owned())
     };
-    let class = text(exception.class_name);
+    let class = text(exception.class_name)?;
     if class.is_empty() {
         return Err(error!(EINVAL, "an exception needs a class_name"));
     }
     let (do_not_retry, port) = (exception.do_not_retry, exception.port);
     Ok(Exception {
         class,
-        text: text(exception.text),
+        text: text(exception.text)?,
         do_not_retry,
-        host: text(exception.host),
+        host: text(exception.host)?,
         port,
     })
 }

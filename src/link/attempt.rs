@@ -69,6 +69,7 @@ impl Failure {
             (Transport, errno::EHOSTUNREACH | errno::ENETUNREACH) => FailureKind::Unreachable,
             (Tls, errno::EACCES) => FailureKind::AuthFailed,
             (_, errno::EPROTO) => FailureKind::ProtocolFailed,
+            (_, errno::ENOMEM) => FailureKind::Other,
             (Established, _) | (_, errno::ECONNRESET | errno::EPIPE) => FailureKind::ConnectionLost,
             (_, errno::ETIMEDOUT) => FailureKind::TimedOut,
             _ => FailureKind::Other,

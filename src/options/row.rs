@@ -163,7 +163,12 @@ impl Stored for u64 {
 
 impl Stored for Vec<u8> {
     fn parse(row: &Row, bytes: &[u8]) -> Result<Self> {
-        row.check_range("length", bytes.len() as i64).map(|()| bytes.to_vec())
+        row.check_range("length", bytes.len() as i64)?;
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(bytes.len())
+            .map_err(|_| error!(ENOMEM, "no memory for the option"))?;
+        copy.extend_from_slice(bytes);
+        Ok(copy)
     }
 
     fn to_value(&self) -> Value {

@@ -6,7 +6,7 @@ use prost::Message as _;
 
 use super::cells::{Codec, LENGTH_MAX, put_sized};
 use super::compression::Compressor;
-use super::frame::{BlockFormat, Frames};
+use super::frame::{BlockFormat, Frames, check_header_text};
 use super::messages::*;
 use super::{PREAMBLE, REGISTRY_PREAMBLE, exceptions, wrong_kind};
 use crate::error;
@@ -161,6 +161,7 @@ impl Protocol for Client {
                 parts.len()
             ));
         };
+        check_header_text("method", method)?;
         let method = str::from_utf8(method)
             .ok()
             .filter(|method| !method.is_empty() && !method.as_bytes().contains(&0))

@@ -1,7 +1,7 @@
 //! Whole cell blocks, compressed the way Hadoop's codecs do it.
 
 use std::fmt::Display;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 
 use flate2::Compression;
 use flate2::bufread::{GzEncoder, MultiGzDecoder, ZlibDecoder, ZlibEncoder};
@@ -62,8 +62,10 @@ impl Compressor {
         }
         let mut packed = Vec::new();
         for chunk in plain.chunks(CHUNK_MAX) {
+            let piece = self.compress_piece(chunk)?;
+            reserve(&mut packed, 4 + 4 + piece.len())?;
             packed.extend((chunk.len() as u32).to_be_bytes());
-            put_sized(&mut packed, 4, &self.compress_piece(chunk)?);
+            put_sized(&mut packed, 4, &piece);
         }
         Ok(packed)
     }
@@ -82,6 +84,8 @@ impl Compressor {
             }
             Self::Lz4 => packed = lz4_flex::block::compress(plain),
             Self::HadoopZstd | Self::Zstd => {
+                // It cannot fail to write. A block that does not shrink is stored, behind a header.
+                reserve(&mut packed, plain.len() + plain.len() / 1024 + 64)?;
                 ruzstd::encoding::compress(plain, &mut packed, CompressionLevel::Fastest);
             }
         }
@@ -138,6 +142,10 @@ impl Compressor {
     }
 }
 
+fn reserve(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
+    bytes.try_reserve(more).map_err(|_| no_memory())
+}
+
 fn room_for(packed: &[u8], plain: &[u8], limit: usize) -> usize {
     (limit - plain.len()).min(packed.len().saturating_mul(EXPANSION_MAX))
 }
@@ -149,14 +157,17 @@ fn fill(
     decode: impl FnOnce(&mut [u8]) -> Result<usize>,
 ) -> Result<()> {
     let start = plain.len();
-    plain.try_reserve(room).map_err(|_| error!(ENOMEM, "no memory to inflate a cell block"))?;
+    reserve(plain, room)?;
     plain.resize(start + room, 0);
     decode(&mut plain[start..]).map(|len| plain.truncate(start + len))
 }
 
 fn drain(decoder: impl Read, plain: &mut Vec<u8>, limit: usize) -> Result<()> {
     let one_too_many = ((limit - plain.len()) as u64).saturating_add(1);
-    decoder.take(one_too_many).read_to_end(plain).map_err(damaged)?;
+    decoder.take(one_too_many).read_to_end(plain).map_err(|why| match why.kind() {
+        ErrorKind::OutOfMemory => no_memory(),
+        _ => damaged(why),
+    })?;
     if plain.len() > limit { Err(too_large()) } else { Ok(()) }
 }
 
@@ -174,6 +185,10 @@ fn drain_zstd_frame(packed: &mut &[u8], plain: &mut Vec<u8>, limit: usize) -> Re
 
 fn damaged(reason: impl Display) -> Error {
     error!(EPROTO, "the compressed cell block is damaged: {reason}")
+}
+
+fn no_memory() -> Error {
+    error!(ENOMEM, "no memory for a cell block")
 }
 
 fn too_large() -> Error {

@@ -114,6 +114,15 @@ impl BlockFormat {
     }
 }
 
+/// Refuses a text that no header can hold, before anything copies it.
+#[inline]
+pub fn check_header_text(what: &str, text: &[u8]) -> Result<()> {
+    match text.len() {
+        ..=HEADER_MAX => Ok(()),
+        len => Err(error!(EMSGSIZE, "an HBase {what} of {len} bytes exceeds {HEADER_MAX}")),
+    }
+}
+
 /// Appends what precedes a frame's message: the frame's length, the header, the message's length.
 #[inline]
 pub fn write_front(

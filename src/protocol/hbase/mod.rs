@@ -23,6 +23,7 @@ pub use cells::{Cell, Codec};
 pub use client::Client;
 pub use compression::Compressor;
 pub use exceptions::errno_of;
+pub use frame::check_header_text;
 pub use server::Server;
 
 use crate::error;
