@@ -1,7 +1,7 @@
 //! A context: its options, its reactor thread, and the end of both.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle, ThreadId};
 
 use parking_lot::Mutex;
 
@@ -24,6 +24,8 @@ pub struct Context {
 struct Run {
     home: Option<Arc<Home>>,
     thread: Option<JoinHandle<()>>,
+    /// It outlasts `thread`, which the first termination takes.
+    thread_id: Option<ThreadId>,
     shut_down: bool,
 }
 
@@ -66,7 +68,8 @@ impl Context {
         let (reactor, thread) = Reactor::new().map_err(failed)?;
         let commons = Commons::new(reactor, Arc::clone(&self.ledger));
         let home = Arc::new(Home::new(commons, options.max_sockets as usize));
-        run.thread = Some(thread.spawn(&options, Arc::clone(&home)).map_err(failed)?);
+        let thread = thread.spawn(&options, Arc::clone(&home)).map_err(failed)?;
+        (run.thread_id, run.thread) = (Some(thread.thread().id()), Some(thread));
         Ok(Arc::clone(run.home.insert(home)))
     }
 
@@ -149,12 +152,21 @@ impl Context {
     }
 
     /// Shuts down, then waits for every socket to be closed and every linger to end.
-    pub fn terminate(&self) {
+    /// A free function that this would have to wait for gets `EDEADLK` after the shutdown.
+    pub fn terminate(&self) -> Result<()> {
         self.shutdown();
-        let Some(home) = self.run.lock().home.clone() else { return };
+        let Some(home) = self.run.lock().home.clone() else { return Ok(()) };
+        if Socket::is_thread_mid_call() || self.run.lock().thread_id == Some(thread::current().id())
+        {
+            return Err(error!(
+                EDEADLK,
+                "the context is shut down, but cannot be terminated from this callback"
+            ));
+        }
         home.wait_until_empty();
         home.commons.reactor.stop();
         let thread = self.run.lock().thread.take();
         thread.into_iter().for_each(|thread| _ = thread.join());
+        Ok(())
     }
 }

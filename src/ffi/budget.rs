@@ -4,9 +4,9 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::args::input;
-use super::boundary::status;
 use super::context::context;
 use super::results::zlink_config_result_t;
+use super::shielded::status;
 use crate::context::BudgetReport;
 use crate::error;
 use crate::error::errno::EINVAL;

@@ -5,10 +5,10 @@ use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
 use super::args::{bytes, in_out, null, outputs};
-use super::boundary::{boundary, reporting, status};
 use super::handles::{Object, object};
 use super::option::{c_bytes, write_value};
 use super::results::{zlink_close_result_t, zlink_config_result_t};
+use super::shielded::{boundary, reporting, status};
 use crate::context::Context;
 use crate::error;
 use crate::error::Result;
@@ -50,7 +50,7 @@ pub extern "C" fn zlink_ctx_shutdown(ctx: *mut c_void) -> zlink_close_result_t {
 #[unsafe(no_mangle)]
 pub extern "C" fn zlink_ctx_term(ctx: *mut c_void) -> zlink_close_result_t {
     status(|| {
-        context(ctx)?.terminate();
+        context(ctx)?.terminate()?;
         Arc::<Context>::take(ctx).map(drop)
     })
 }

@@ -16,6 +16,7 @@ mod boundary;
 mod handles;
 mod layout;
 mod results;
+mod shielded;
 
 mod diagnostics;
 

@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::args::{c_text, input, may_wait, output};
-use super::boundary::{boundary, status};
 use super::handles::{self, Object, object};
 use super::receive::zlink_recv_flags_t;
 use super::results::{zlink_close_result_t, zlink_recv_result_t};
+use super::shielded::{boundary, status};
 use super::socket::zlink_routing_id_t;
 use crate::error::errno::{EFAULT, EINVAL};
 use crate::link::Notice;

@@ -4,9 +4,9 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use super::args::output;
-use super::boundary::status;
 use super::handles::Object;
 use super::results::zlink_config_result_t;
+use super::shielded::status;
 use crate::error::errno::EINVAL;
 use crate::link::manual_limits;
 use crate::message::PART_CHARGE;

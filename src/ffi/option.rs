@@ -5,9 +5,9 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::args::{bytes, c_str, fill, in_out, output, outputs};
-use super::boundary::status;
 use super::handles::{Object, socket};
 use super::results::zlink_config_result_t;
+use super::shielded::status;
 use super::socket::zlink_routing_id_t;
 use crate::error;
 use crate::error::Result;

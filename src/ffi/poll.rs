@@ -7,9 +7,10 @@ use std::{ptr, slice};
 use smallvec::SmallVec;
 
 use super::args::{null, outputs};
-use super::boundary::{boundary, reporting, set_errno, status};
+use super::boundary::set_errno;
 use super::handles::{self, Object, object, pointer, word};
 use super::results::{zlink_close_result_t, zlink_config_result_t};
+use super::shielded::{boundary, reporting, status};
 use crate::error;
 use crate::error::Result;
 use crate::error::errno::{EINVAL, ENOENT};

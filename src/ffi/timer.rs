@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::args::output;
-use super::boundary::{boundary, status};
 use super::handles::{Object, object};
 use super::results::{zlink_close_result_t, zlink_config_result_t, zlink_recv_result_t};
+use super::shielded::{boundary, status};
 use crate::error::errno::EFAULT;
 use crate::poller::Timer;
 

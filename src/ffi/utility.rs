@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
 use super::args::null;
-use super::boundary::boundary;
 use super::handles::{Object, object};
+use super::shielded::boundary;
 use crate::error;
 use crate::error::Error;
 use crate::error::errno::EINVAL;
+use crate::sys::Shield;
 
 #[derive(Clone, Copy)]
 struct Thread(libc::pthread_t);
@@ -66,6 +67,7 @@ fn micros_since(start: Instant) -> c_ulong {
 /// Sleeps for whole seconds.
 #[unsafe(no_mangle)]
 pub extern "C" fn zlink_sleep(seconds: c_int) {
+    let _shield = Shield::raise();
     std::thread::sleep(Duration::from_secs(seconds.max(0) as u64));
 }
 

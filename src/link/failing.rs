@@ -10,7 +10,7 @@ use super::{
 };
 use crate::error::{self, Error};
 use crate::protocol::{Fault, FaultDetail, Step, StreamKind};
-use crate::sys::Time;
+use crate::sys::{Shield, Time};
 use crate::transport::Stage;
 
 /// The monitor's values for a malformed HELLO and READY.
@@ -43,6 +43,7 @@ impl Links {
 
     /// Decodes all that the kernel holds for an attached lane, whatever its limit, unless it inflates.
     fn salvage(&mut self, id: usize, now: Time) -> Option<Fault> {
+        let _shield = Shield::raise();
         let lane = &mut self.lanes[id];
         if lane.phase != Phase::Ready {
             return None;
@@ -114,6 +115,7 @@ impl Links {
 
     /// Closes the connection now, after one try at writing what it holds.
     pub(super) fn drop_lane(&mut self, id: usize) {
+        let _shield = Shield::raise();
         let mut lane = self.lanes.remove(id);
         self.deadlines.cancel(Unit::Lane(id));
         if let Some(sibling) = lane.sibling {

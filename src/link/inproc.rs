@@ -22,7 +22,7 @@ use crate::message::Kind;
 use crate::options::{Opt, Options, SocketType};
 use crate::protocol::{Greeting, record_limit};
 use crate::runtime::Bell;
-use crate::sys::Time;
+use crate::sys::{Shield, Time};
 use crate::transport::Target;
 
 pub struct Mailbox {
@@ -185,6 +185,7 @@ impl Links {
                 Letter::Stirred(peer) => self.absorb(peer),
                 Letter::Offered(offer) => self.accept_offer(*offer),
                 Letter::Resolved { key, intent_id, targets } => {
+                    let _shield = Shield::raise();
                     self.resolved(key, intent_id, targets, Time::now());
                 }
             }

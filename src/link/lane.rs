@@ -11,7 +11,7 @@ use crate::error;
 use crate::error::{Error, Result};
 use crate::options::{Options, SocketType};
 use crate::protocol::{Fault, Outbox, Protocol, Raw, Refusal, Role, Step, WsStream, Zmp};
-use crate::sys::{Event, Time};
+use crate::sys::{Event, Shield, Time};
 use crate::transport::{Stage, Stream, Wire};
 
 /// Pieces in one vectored write. Each but the headers is at least 8 KiB.
@@ -92,6 +92,7 @@ impl Lane {
 
     /// Writes until nothing is left or the kernel is full, which is not an error.
     pub fn write(&mut self) -> io::Result<()> {
+        let _shield = Shield::raise();
         let greeting_is_out = self.phase == Phase::Pairing && self.is_flushed();
         match self.write_all() {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {

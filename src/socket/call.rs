@@ -1,5 +1,6 @@
 //! A call's hold on a socket, from taking the lock to telling others what changed.
 
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -13,7 +14,9 @@ use crate::link::{gathered_elsewhere, take_gathered};
 use crate::message::{free_functions_pending, run_free_functions};
 use crate::runtime::handles::Entry;
 use crate::runtime::{self, Seat, Station};
-use crate::sys::Time;
+use crate::sys::{Shield, Time};
+
+thread_local!(static IS_MID_CALL: Cell<bool> = const { Cell::new(false) });
 
 pub struct Core {
     pub station: Station<Want>,
@@ -62,6 +65,12 @@ impl Socket {
     #[inline(always)]
     pub(super) fn enter_informed(self) -> Result<Call> {
         Ok(self.glance()?.into_informed_call())
+    }
+
+    /// Whether this thread is running a free function or the log sink from inside a waiting call,
+    /// whose socket cannot be closed until that returns.
+    pub fn is_thread_mid_call() -> bool {
+        IS_MID_CALL.get()
     }
 
     /// Writes what this thread has gathered on any socket. It is about to wait.
@@ -121,6 +130,7 @@ impl Call {
     /// Whether `want` came before `deadline`. Even past the deadline it looks once.
     #[inline(never)]
     pub fn wait(&mut self, want: Want, deadline: Time) -> Result<bool> {
+        let _shield = Shield::raise();
         let state = &mut **self;
         state.links.before_waiting();
         state.process_events();
@@ -164,7 +174,11 @@ impl Seat for Call {
     fn run_errands() {
         // Another socket's panic fails that one, and must not strand this call as waiting.
         _ = catch_unwind(Socket::flush_thread);
-        run_free_functions();
+        if free_functions_pending() {
+            let outer = IS_MID_CALL.replace(true);
+            run_free_functions();
+            IS_MID_CALL.set(outer);
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::error::{Error, Result, errno};
 use crate::message::{Extras, Message, Parts};
 use crate::runtime;
 use crate::runtime::log::printable;
-use crate::sys::Time;
+use crate::sys::{Shield, Time};
 
 /// With fewer callers in the library, a write each is faster than waiting for one another.
 const CONVOY_MIN: usize = 3;
@@ -95,6 +95,7 @@ impl Call {
         }
         self.start_timeouts();
         self.process_events();
+        let _shield = Shield::raise();
         runtime::wait(self, Want::Answer(key), Time::NEVER);
         let answer = self.callers.waiting.remove(key).answer;
         self.callers.answered -= usize::from(answer.is_some());

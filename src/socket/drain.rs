@@ -17,7 +17,7 @@ use crate::message::{Extras, Head, Kind};
 use crate::options::SocketType::{Dealer, Router};
 use crate::protocol::Control;
 use crate::runtime::log::Level;
-use crate::sys::Time;
+use crate::sys::{Shield, Time};
 use crate::transport::Wire;
 
 /// No event announces an acknowledgement, and looking on a timer costs the hot paths nothing.
@@ -60,6 +60,7 @@ pub enum Parting {
 impl Socket {
     /// Begins to drain, and waits for the end while other threads answer. Negative is for ever.
     pub fn drain(self, timeout_ms: i32) -> Result<()> {
+        let _shield = Shield::raise();
         let mut call = self.enter_informed()?;
         if !matches!(call.socket_type, Dealer | Router) {
             return Err(call.unsupported("draining"));

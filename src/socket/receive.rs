@@ -13,7 +13,7 @@ use crate::message::{Head, Kind, Message, Part};
 use crate::options::RECV_MODE_PACKET;
 use crate::options::SocketType::*;
 use crate::runtime::Seat;
-use crate::sys::Time;
+use crate::sys::{Shield, Time};
 
 /// The receive calls of the C API.
 pub enum Receive<'a> {
@@ -214,6 +214,7 @@ impl Call {
     pub(super) fn read_ahead(&mut self) {
         let (station, state) = self.split();
         if state.links.take_resumed() {
+            let _shield = Shield::raise();
             station.visit(state);
         }
     }

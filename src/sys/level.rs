@@ -6,24 +6,26 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::time::Duration;
 
 use super::checked;
+use super::shield::{Shield, Shielded};
 
 /// A descriptor that is readable exactly while it is raised.
-pub struct Flag(File);
+pub struct Flag(Shielded<File>);
 
 impl Flag {
     pub fn new() -> io::Result<Self> {
         // SAFETY: the call takes no pointer, and on success returns a descriptor that nobody owns.
         unsafe {
             let fd = checked(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK))?;
-            Ok(Self(File::from_raw_fd(fd)))
+            Ok(Self(Shielded::new(File::from_raw_fd(fd))))
         }
     }
 
     pub fn set(&self, raised: bool) {
+        let _shield = Shield::raise();
         // Either call can only fail by finding the flag as it should be.
         _ = match raised {
-            true => (&self.0).write(&1u64.to_ne_bytes()),
-            false => (&self.0).read(&mut [0; 8]),
+            true => (&*self.0).write(&1u64.to_ne_bytes()),
+            false => (&*self.0).read(&mut [0; 8]),
         };
     }
 }

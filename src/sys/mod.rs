@@ -5,6 +5,7 @@ mod clock;
 mod level;
 pub mod memory;
 mod net;
+mod shield;
 #[cfg(test)]
 pub mod simulated;
 mod thread;
@@ -12,8 +13,11 @@ mod thread;
 pub use clock::{Alarm, Time};
 pub use level::{Flag, Levels, PollFd, poll};
 #[cfg(not(test))]
-pub use mio::{Events, Poll, Registry, Waker, event::Event};
+pub use mio::{Events, Poll, Registry, event::Event};
 pub use net::{accept, effective_user, send, unacknowledged};
+pub use shield::Shield;
+#[cfg(not(test))]
+pub use shield::Waker;
 #[cfg(test)]
 pub use simulated::{Event, Events, Poll, Registry, Waker};
 pub use thread::{ask_for_short_slices, count_forks, fork_epoch, schedule_this_thread, spawn};

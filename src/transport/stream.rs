@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use socket2::Socket;
 
-use crate::sys;
+use crate::sys::{self, Shield};
 
 /// A non-blocking byte stream: a kernel socket, or a layer over another stream.
 ///
@@ -45,6 +45,7 @@ pub trait Stream: Send {
 
     /// Reads from the kernel, past the layers, for input that nobody wants.
     fn discard(&self, scratch: &mut [u8]) -> io::Result<usize> {
+        let _shield = Shield::raise();
         self.socket().read(scratch)
     }
 

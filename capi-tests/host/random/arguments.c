@@ -1,6 +1,7 @@
 #include "random.h"
 
 #include <limits.h>
+#include <pthread.h>
 
 enum { MESSAGES = 6 };
 
@@ -151,6 +152,7 @@ void close_everything(void) {
 
 static void give_back(void *data MAYBE_UNUSED, void *hint MAYBE_UNUSED) {
     CHECK_GT(buffers_lent--, 0);
+    pthread_testcancel();
 }
 
 void fill_message(zlink_msg_t *message) {

@@ -8,6 +8,8 @@
 #include "ports.h"
 #include "process.h"
 
+#include <pthread.h>
+
 enum { STEPS_A_ROUND = 1500, QUICK_ROUNDS = 12, WEIGHT_MAX = 2048, FUNCTIONS_MAX = 512 };
 
 static void (*steps[WEIGHT_MAX])(void);
@@ -51,9 +53,13 @@ void begin_call(const char *function) {
     for (calling = 0; strcmp(functions[calling].name, function) != 0; calling++)
         CHECK_LT(calling, function_count);
     errno = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
 }
 
 void end_unjudged(void) {
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    CHECK_EQ(cancel_state, PTHREAD_CANCEL_ENABLE);
     functions[calling].calls++;
     must_fail = false;
     CHECK(!strstr(zlink_last_error(), "a fault in libzlink"));
@@ -61,12 +67,13 @@ void end_unjudged(void) {
 }
 
 bool end_call(bool succeeded) {
+    const bool had_to_fail = must_fail;
+    end_unjudged();
     if (succeeded)
-        CHECK(!must_fail);
+        CHECK(!had_to_fail);
     else
         CHECK(errno != 0 && *zlink_last_error());
     functions[calling].successes += succeeded;
-    end_unjudged();
     return succeeded;
 }
 
@@ -104,8 +111,24 @@ static void play_rounds(void) {
     }
 }
 
-TEST(d11_random_calls_of_every_function_crash_hang_and_leak_nothing) {
+/* A cancellation is pending throughout, and enabled during each call. It would abort the process
+ * at any cancellation point that the library left open. */
+static void *play_while_cancelled(void *has_finished) {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    CHECK_OK(pthread_cancel(pthread_self()));
     play_rounds();
+    *(bool *)has_finished = true;
+    /* For the library's thread-local destructors. */
+    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+    return NULL;
+}
+
+TEST(d11_random_calls_of_every_function_crash_hang_and_leak_nothing) {
+    pthread_t player;
+    bool has_finished = false;
+    CHECK_OK(pthread_create(&player, NULL, play_while_cancelled, &has_finished));
+    CHECK_OK(pthread_join(player, NULL));
+    CHECK(has_finished);
     CHECK_GT(function_count, 100);
     for (size_t i = 0; i < function_count; i++) {
         if (getenv("ZLINK_TEST_ROUNDS"))

@@ -172,7 +172,7 @@ impl Session {
     fn close(&self) -> Result<()> {
         let start = Instant::now();
         std::mem::take(&mut *self.sockets.lock()).into_iter().try_for_each(Socket::close)?;
-        self.context.terminate();
+        self.context.terminate()?;
         if self.linger.get().is_some_and(|&linger| start.elapsed() >= linger) {
             return Err(error!(EAGAIN, "full queue: the peer has not taken the last records"));
         }
