@@ -10,6 +10,7 @@ use crate::error::Error;
 use crate::message::RoutingId;
 use crate::options::{Opt, Options, SocketType};
 use crate::protocol::{Fault, Greeting, Refusal, Step, StreamKind};
+use crate::sys::Shield;
 use crate::transport::Credential;
 
 /// The largest record that may go to a peer. One that announced no limit may still have the
@@ -125,6 +126,7 @@ impl Links {
 
     /// Names the peer, gives it its limits, and hands it to the socket.
     pub(super) fn attach(&mut self, id: PeerId) {
+        let _shield = Shield::raise();
         let automatic_limit =
             self.recount().unwrap_or_else(|| Options::new(self.options.socket_type).sndhwm);
         let name = self.local_name(id);
