@@ -1,4 +1,5 @@
 /* Descriptors and memory come back, and running out of descriptors is survived. */
+#include "requests.h"
 #include "scenarios.h"
 #include "servers.h"
 
@@ -58,22 +59,26 @@ static void open_and_close(void *context, const char *endpoint, int count) {
     }
 }
 
+static void churn(void *endpoint) {
+    open_and_close(test_context(), endpoint, bulk(transport_of(endpoint), 1000));
+}
+
+/* A thread makes its read buffer and its layers' buffers, up to 512 KiB, when it first happens to
+ * read a connection. So the loop runs on threads that end, and the reactor has read one before. */
 TEST_EACH_SCHEME(p07_sockets_opened_and_closed_in_a_tight_loop_leave_nothing) {
-    const int count = bulk(transport, 1000);
     CHECK_OK(zlink_ctx_set(test_context(), ZLINK_MAX_SOCKETS, 50));
-    void *server = plain_socket(test_context(), ZLINK_SOCKET_ROUTER);
-    const char *endpoint = bind_any(server, transport);
+    const link_t first = open_link(pairing_named("dealer-router"), transport);
+    CHECK_OK(zlink_monitor_close(&(void *){watch(first.receiver)}));
+    send_request(first.sender, NULL, request_of(transport, "read by the reactor"));
+    CHECK(fd_readable(get_int(first.receiver, ZLINK_OPT_FD), PATIENCE_MS));
     const size_t descriptors = open_descriptors().count;
-    /* Each thread makes its read and TLS buffers once, in whichever round a handshake first gets
-     * that far. So one round after the first may grow, where a leak would grow them all. */
-    int rounds_grown = 0;
-    for (int round = 0; round < 4; round++) {
-        const int64_t level = heap_bytes();
-        open_and_close(test_context(), endpoint, count);
+    int64_t level = 0;
+    for (int round = 0; round < 3; round++) {
+        join_thread(start_thread(churn, (void *)first.endpoint));
         WAIT_UNTIL(open_descriptors().count == descriptors);
-        rounds_grown += round > 0 && heap_bytes() - level >= 512 * KIB;
+        level = round == 0 ? heap_bytes() : level;
+        WAIT_UNTIL(heap_bytes() - level < 256 * KIB);
     }
-    CHECK_LE(rounds_grown, 1);
 }
 
 /* On inproc and with payloads that sit in their messages, no thread's stock of buffers blurs it. */

@@ -153,6 +153,8 @@ static inline void serve_numbers(void *argument) {
 static inline pool_t *start_pool(void *socket, load_t *load) {
     pool_t *pool = test_alloc(sizeof *pool);
     *pool = (pool_t){.socket = socket, .load = load};
+    /* One worker may get every job while the others wait. */
+    set_int(socket, ZLINK_OPT_RCVTIMEO, -1);
     for (int i = 0; i < WORKERS; i++) pool->threads[i] = start_thread(serve_numbers, pool);
     return pool;
 }

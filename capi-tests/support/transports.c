@@ -79,7 +79,9 @@ void register_for_schemes(const char *name, test_fn *run, unsigned traits, const
 }
 
 const transport_t *transport_of(const char *endpoint) {
-    return transport_named(text_of("%.*s", (int)strcspn(endpoint, ":"), endpoint));
+    char scheme[16];
+    snprintf(scheme, sizeof scheme, "%.*s", (int)strcspn(endpoint, ":"), endpoint);
+    return transport_named(scheme);
 }
 
 static void configure(void *socket, const char *endpoint, role_t role) {
