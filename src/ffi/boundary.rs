@@ -30,11 +30,11 @@ pub fn boundary<R: Returned>(body: impl FnOnce() -> Result<R>) -> R {
     attempt(body).unwrap_or_else(fail)
 }
 
-/// Fails an export whose own work cannot panic, and is too small to pay for the boundary.
-#[cold]
+/// As [`boundary`], for the rest of an export whose usual case cannot panic, and is too small to
+/// pay for a boundary.
 #[inline(never)]
-pub fn refuse<R: Returned>(error: impl FnOnce() -> Error) -> R {
-    boundary(|| Err(error()))
+pub fn apart<R: Returned>(body: impl FnOnce() -> Result<R>) -> R {
+    boundary(body)
 }
 
 /// Runs the body of an export that returns a result enum.

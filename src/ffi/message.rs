@@ -1,10 +1,10 @@
 //! Messages, which live in the program's own storage.
 
 use std::ffi::{c_int, c_void};
-use std::mem;
+use std::mem::{self, MaybeUninit};
 
 use super::args::{bytes, longest, null, output};
-use super::boundary::{boundary, refuse, reporting, status};
+use super::boundary::{Status, apart, reporting, status};
 use super::results::zlink_config_result_t;
 use crate::error::errno::EFAULT;
 use crate::error::{Error, Result};
@@ -35,6 +35,22 @@ unsafe fn checked(msg: *const Message) -> Result<()> {
     if unsafe { holds_message(msg) } { Ok(()) } else { Err(no_message()) }
 }
 
+/// Closes a message that has no free function to run. False if there is no such message.
+///
+/// # Safety
+/// `msg` follows the pointer rule.
+#[inline(always)]
+unsafe fn close_own(msg: *mut Message) -> bool {
+    // SAFETY: the caller's promise; a message is found there first.
+    unsafe {
+        let is_own = holds_message(msg) && !(*msg).is_lent();
+        if is_own {
+            Message::close(msg);
+        }
+        is_own
+    }
+}
+
 /// Initialises an empty message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_msg_init(msg: *mut zlink_msg_t) -> zlink_config_result_t {
@@ -51,9 +67,16 @@ pub unsafe extern "C" fn zlink_msg_init_size(
     msg: *mut zlink_msg_t,
     size: usize,
 ) -> zlink_config_result_t {
-    status(|| {
+    // SAFETY: the pointer rule.
+    let slot = unsafe { msg.cast::<MaybeUninit<Message>>().as_mut() };
+    if slot.is_some_and(|slot| Message::make_recycled(slot, size)) {
+        return Status::OK;
+    }
+    apart(move || {
         // SAFETY: the pointer rule.
-        unsafe { output(msg, EFAULT, "msg") }?.write(Message::empty()).resize_empty(size).map(drop)
+        let slot = unsafe { output(msg, EFAULT, "msg") }?;
+        slot.write(Message::empty());
+        Message::make(slot, size).map(|_| Status::OK)
     })
 }
 
@@ -81,7 +104,12 @@ pub unsafe extern "C" fn zlink_msg_init_data(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_msg_close(msg: *mut zlink_msg_t) -> zlink_config_result_t {
     // SAFETY: the pointer rule; `checked` finds a message there before it is closed.
-    status(|| unsafe { checked(msg).map(|()| Message::close(msg)) })
+    unsafe {
+        if close_own(msg) {
+            return Status::OK;
+        }
+        apart(move || checked(msg).map(|()| Message::close(msg)).map(|()| Status::OK))
+    }
 }
 
 /// Takes the payload of `src`, which is left empty.
@@ -145,14 +173,14 @@ pub unsafe extern "C" fn zlink_msg_adopt(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_msg_data(msg: *mut zlink_msg_t) -> *mut c_void {
     // SAFETY: the pointer rule; a message is found there first.
-    unsafe { if holds_message(msg) { (*msg).data().cast() } else { refuse(no_message) } }
+    unsafe { if holds_message(msg) { (*msg).data().cast() } else { apart(|| Err(no_message())) } }
 }
 
 /// The payload's length. 0 for an invalid message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_msg_size(msg: *const zlink_msg_t) -> usize {
     // SAFETY: the pointer rule; a message is found there first.
-    unsafe { if holds_message(msg) { (*msg).len() } else { refuse(no_message) } }
+    unsafe { if holds_message(msg) { (*msg).len() } else { apart(|| Err(no_message())) } }
 }
 
 /// How many messages share the payload, or -1. A small or borrowed payload always gives 1.
@@ -172,7 +200,11 @@ pub unsafe extern "C" fn zlink_msg_refcnt(
 /// Closes each of `part_count` messages, but does not free the array. NULL is ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_multipart_close(parts: *mut zlink_msg_t, part_count: usize) {
-    boundary(|| {
+    // SAFETY: the pointer rule.
+    if part_count == 1 && unsafe { close_own(parts) } {
+        return;
+    }
+    apart(move || {
         if !parts.is_null() && part_count <= longest::<Message>() {
             for index in 0..part_count {
                 // SAFETY: by the pointer rule the slot is in the array; it is checked first.

@@ -101,7 +101,9 @@ impl PipeEnd {
         apart: bool,
     ) -> usize {
         let mut queue = self.outbound.queue.lock();
-        if apart { &mut queue.replies } else { &mut queue.records }.push(head, parts);
+        let records = if apart { &mut queue.replies } else { &mut queue.records };
+        records.push(head, parts);
+        records.claim_ahead();
         if !apart {
             self.sent += head.cost();
             self.sent_records += 1;

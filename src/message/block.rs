@@ -63,19 +63,30 @@ impl Block {
     /// Room for `size` bytes, which is not 0, with one holder.
     #[inline(always)]
     pub fn new(size: usize) -> Result<Self> {
-        if size > RECYCLED_MAX {
-            return Self::allocate(CLASSES, size);
-        }
-        let (class, capacity) = class_of(size);
-        match with_shelves(|shelves| shelves.by_class[class].0.pop()) {
-            Some(block) => Ok(block),
-            None => Self::restock(class, capacity),
-        }
+        Self::recycled(size).map_or_else(|| Self::restock(size), Ok)
+    }
+
+    /// As [`Self::new`], if this thread has one at hand.
+    #[inline(always)]
+    pub fn recycled(size: usize) -> Option<Self> {
+        let class = match size {
+            ..=FINE_MAX => (size - 1) / 32,
+            ..=RECYCLED_MAX => class_of(size).0,
+            _ => return None,
+        };
+        with_shelves(
+            #[inline(always)]
+            |shelves| shelves.by_class.get_mut(class)?.0.pop(),
+        )
     }
 
     #[cold]
     #[inline(never)]
-    fn restock(class: usize, capacity: usize) -> Result<Self> {
+    fn restock(size: usize) -> Result<Self> {
+        if size > RECYCLED_MAX {
+            return Self::allocate(CLASSES, size);
+        }
+        let (class, capacity) = class_of(size);
         with_shelves(|shelves| shelves.restock(class, capacity))
     }
 

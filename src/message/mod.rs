@@ -89,26 +89,45 @@ impl Message {
         Self::from_body(INLINE, Body { inline: MaybeUninit::uninit() }, 0)
     }
 
+    /// Makes a message of `len` bytes in `slot`, and returns where the caller is to write them. It
+    /// is built in place: moving one that has only just been written stalls the processor.
+    #[inline(always)]
+    pub fn make(slot: &mut MaybeUninit<Self>, len: usize) -> Result<*mut u8> {
+        Self::make_with(slot, len, Block::new)
+    }
+
+    /// As [`Self::make`], if that needs no allocation.
+    #[inline(always)]
+    pub fn make_recycled(slot: &mut MaybeUninit<Self>, len: usize) -> bool {
+        Self::make_with(slot, len, |len| Block::recycled(len).ok_or(())).is_ok()
+    }
+
+    #[inline(always)]
+    fn make_with<E>(
+        slot: &mut MaybeUninit<Self>,
+        len: usize,
+        block: impl FnOnce(usize) -> Result<Block, E>,
+    ) -> Result<*mut u8, E> {
+        let message = slot.as_mut_ptr();
+        // SAFETY: these are fields of the slot, and all that the tag calls for are written.
+        unsafe {
+            let (mut data, mut tag) = (message.cast(), INLINE);
+            if len > INLINE_MAX {
+                (data, tag) = (block(len)?.data().as_ptr(), OWNED);
+                (*message).body.outside = Outside { data, foreign: ptr::null() };
+            }
+            ((*message).tag, (*message).len) = (tag, len);
+            Ok(data)
+        }
+    }
+
     /// A payload of unspecified bytes, for the caller to overwrite before anything reads it.
     #[inline]
     pub fn with_size(len: usize) -> Result<Self> {
-        let mut message = Self::empty();
-        message.resize_empty(len).map(|_| message)
-    }
-
-    /// Makes an empty message, where it lies, what [`Self::with_size`] would give.
-    #[inline(always)]
-    pub fn resize_empty(&mut self, len: usize) -> Result<*mut u8> {
-        debug_assert_eq!(self.tag, INLINE);
-        let data = if len <= INLINE_MAX {
-            (&raw mut self.body).cast()
-        } else {
-            let data = Block::new(len)?.data().as_ptr();
-            (self.body.outside, self.tag) = (Outside { data, foreign: ptr::null() }, OWNED);
-            data
-        };
-        self.len = len;
-        Ok(data)
+        let mut slot = MaybeUninit::uninit();
+        Self::make(&mut slot, len)?;
+        // SAFETY: `make` has filled it.
+        Ok(unsafe { slot.assume_init() })
     }
 
     #[inline]
@@ -120,9 +139,13 @@ impl Message {
     /// Fills an empty message where it lies.
     #[inline(always)]
     pub fn copy_from(&mut self, bytes: &[u8]) -> Result<()> {
-        let data = self.resize_empty(bytes.len())?;
-        // SAFETY: the new payload is exactly this long, and nothing else points at it.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), data, bytes.len()) };
+        debug_assert_eq!(self.tag, INLINE);
+        // SAFETY: `make` leaves the slot as it was, or holding a message. The new payload is
+        // exactly this long, and nothing else points at it.
+        unsafe {
+            let data = Self::make(&mut *ptr::from_mut(self).cast(), bytes.len())?;
+            ptr::copy_nonoverlapping(bytes.as_ptr(), data, bytes.len());
+        }
         Ok(())
     }
 

@@ -14,12 +14,17 @@ use std::{ptr, slice};
 use super::{Extras, Head, Kind, Message, Reusable, Spares};
 use crate::error;
 use crate::error::Result;
+use crate::sys;
 
 /// Beyond this, a second copy costs more than a scattered block does.
 const PACKED_MAX: usize = 512;
 const HANDLE: usize = usize::MAX;
 /// Storage for as many of the smallest records as a default limit admits.
 const KEPT_BYTES_MAX: usize = 2 << 20;
+
+/// A queue that has this many records is being streamed to, and is prefetched this far ahead.
+const CLAIM_AFTER: usize = 2;
+const CLAIM_AHEAD: usize = 768;
 
 const WORD: usize = size_of::<usize>();
 const HEAD: usize = size_of::<Head>();
@@ -86,17 +91,18 @@ fn span(word: usize) -> usize {
 unsafe fn copy_rounded(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     let step = |at| unsafe { ptr::copy_nonoverlapping(from.add(at), to.add(at), STEP) };
-    match len.div_ceil(STEP) {
-        0 | 1 => step(0),
-        2 => [0, STEP].into_iter().for_each(step),
+    if len > 2 * STEP {
         // SAFETY: likewise.
-        _ => unsafe { ptr::copy_nonoverlapping(from, to, len) },
+        return unsafe { ptr::copy_nonoverlapping(from, to, len) };
+    }
+    step(0);
+    if len > STEP {
+        step(STEP);
     }
 }
 
 impl Part<'_> {
-    /// Makes the message where it is wanted: moving one that has only just been written stalls the
-    /// processor.
+    /// Makes the message where it is wanted.
     ///
     /// # Panics
     /// If the process has no memory left for even a small payload.
@@ -109,7 +115,7 @@ impl Part<'_> {
             if word == HANDLE {
                 slot.write(at.add(1).cast::<Message>().read());
             } else {
-                let data = slot.write(Message::empty()).resize_empty(word).expect("a small block");
+                let data = Message::make(slot, word).expect("a small block");
                 copy_rounded(at.add(1).cast(), data, word);
             }
         }
@@ -237,6 +243,33 @@ impl RecordQueue {
         Ok(())
     }
 
+    /// Adds a record of one part, which is a copy of `bytes`. No record may be arriving.
+    #[inline(always)]
+    pub fn push_lone(&mut self, kind: Kind, sequence: u64, bytes: &[u8]) -> Result<()> {
+        let (len, end) = (bytes.len(), self.whole + HEAD + span(bytes.len()));
+        if len > PACKED_MAX || end + STEP > self.heap_bytes() {
+            return self.push_lone_slowly(kind, sequence, bytes);
+        }
+        debug_assert_eq!(self.open_span, 0);
+        let at = self.at::<Head>(self.whole);
+        self.whole = end;
+        self.cost += Head::cost_of(1, len);
+        self.len += 1;
+        // SAFETY: the head, the word and the bytes lie before `end`, for which there is room.
+        unsafe {
+            at.write(Head { kind, parts: 1, bytes: len, sequence, extras: Extras::default() });
+            let word = at.add(1).cast::<usize>();
+            word.write(len);
+            ptr::copy_nonoverlapping(bytes.as_ptr(), word.add(1).cast(), len);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn push_lone_slowly(&mut self, kind: Kind, sequence: u64, bytes: &[u8]) -> Result<()> {
+        self.push_copy(bytes).map(|()| self.commit(kind, sequence, Extras::default()))
+    }
+
     #[inline(never)]
     fn push_block(&mut self, bytes: &[u8]) -> Result<()> {
         Message::copy_of(bytes).map(|part| self.push_part(part))
@@ -284,6 +317,16 @@ impl RecordQueue {
         self.commit(head.kind, head.sequence, head.extras.clone());
     }
 
+    /// For a queue whose storage another core has just read. Each later push would otherwise wait
+    /// for its cache lines to come back.
+    #[inline(always)]
+    pub fn claim_ahead(&self) {
+        if self.len >= CLAIM_AFTER && self.whole + CLAIM_AHEAD < self.heap_bytes() {
+            let ahead = self.at::<u8>(self.whole + CLAIM_AHEAD);
+            (1..=3).for_each(|line| sys::prefetch_for_write(ahead.wrapping_sub(line * 64)));
+        }
+    }
+
     #[inline(always)]
     pub fn front(&self) -> Option<&Head> {
         // SAFETY: a queue that is not empty has a head at `front`.
@@ -316,12 +359,19 @@ impl RecordQueue {
         mut take: impl FnMut(usize, Part<'_>),
     ) -> usize {
         let start = self.at::<usize>(0);
-        for index in 0..count as usize {
+        let mut next = || {
             let at = start.wrapping_byte_add(offset);
             // SAFETY: the caller's promise, and each part's span leads to the next.
             let word = unsafe { at.read() };
             offset += span(word);
-            take(index, Part { at, word, queue: PhantomData });
+            Part { at, word, queue: PhantomData }
+        };
+        if count == 1 {
+            take(0, next());
+        } else {
+            for index in 0..count as usize {
+                take(index, next());
+            }
         }
         offset
     }
@@ -445,7 +495,11 @@ mod tests {
             let mut head = Head { sequence, ..Head::of(Kind::Reply, &parts) };
             head.extras.exception = random.bool().then(Default::default);
             let arrives = random.bool();
-            if arrives {
+            if let ([only], true) = (&parts[..], sequence % 8 == 1) {
+                queue.push_lone(Kind::Data, sequence, only).unwrap();
+                model.push_back((Head { sequence, ..Head::of(Kind::Data, &parts) }, parts));
+                continue;
+            } else if arrives {
                 parts.iter().for_each(|part| queue.push_copy(part).unwrap());
             } else {
                 let mut other = RecordQueue::default();

@@ -99,7 +99,10 @@ impl Socket {
         parts: &mut [Message],
     ) -> Result<()> {
         let mut glance = self.glance()?;
-        if glance.step(|state| state.reply_in_streak(source, token, &extras, parts)) {
+        if glance.step(
+            #[inline(always)]
+            |state| state.reply_in_streak(source, token, &extras, parts),
+        ) {
             return Ok(());
         }
         glance.reply(source, token, extras, parts)

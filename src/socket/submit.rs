@@ -83,7 +83,10 @@ impl Socket {
         submit: &mut Submit,
     ) -> Result<()> {
         let mut glance = self.glance()?;
-        if glance.step(|state| state.send_in_streak(target, parts)) {
+        if glance.step(
+            #[inline(always)]
+            |state| state.send_in_streak(target, parts),
+        ) {
             return Ok(());
         }
         glance.send(target, parts, submit)

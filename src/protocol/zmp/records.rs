@@ -105,9 +105,13 @@ impl Records {
                 break;
             }
             let Some((payload, rest)) = rest.split_at_checked(base.size()) else { break };
-            inbox.push_copy(payload)?;
-            if !base.has_more() {
-                inbox.commit(Kind::Data, 0, Extras::default());
+            if parts == 0 && !base.has_more() {
+                inbox.push_lone(Kind::Data, 0, payload)?;
+            } else {
+                inbox.push_copy(payload)?;
+                if !base.has_more() {
+                    inbox.commit(Kind::Data, 0, Extras::default());
+                }
             }
             unread = rest;
         }
@@ -129,9 +133,10 @@ impl Records {
             && let Some((&sequence, rest)) = rest.split_first_chunk()
             && let Some((payload, rest)) = rest.split_at_checked(base.size())
         {
-            self.begin(Header::extended(base, sequence)?)?;
-            queue.push_copy(payload)?;
-            self.commit(queue);
+            let arriving = self.admit(Header::extended(base, sequence)?)?;
+            if let Some((kind, sequence, _)) = self.outcome(arriving) {
+                queue.push_lone(kind, sequence, payload)?;
+            }
             unread = rest;
         }
         *input = unread;
@@ -170,11 +175,16 @@ impl Records {
 
     /// Notes what a frame that is not a control begins, if this connection may carry that.
     #[inline(always)]
-    pub fn begin(&mut self, Header { base, sequence }: Header) -> Result<(), Violation> {
-        if self.arriving != Arriving::Data || base.flags() & flag::IDENTITY != 0 {
-            return Ok(());
+    pub fn begin(&mut self, header: Header) -> Result<(), Violation> {
+        if self.arriving == Arriving::Data && header.base.flags() & flag::IDENTITY == 0 {
+            self.arriving = self.admit(header)?;
         }
-        self.arriving = match (base.kind(), self.lane) {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn admit(&mut self, Header { base, sequence }: Header) -> Result<Arriving, Violation> {
+        Ok(match (base.kind(), self.lane) {
             (kind::DATA | kind::REQUEST, Lane::Completion) => {
                 return Err(Violation::silent("data or a request came on the Completion lane"));
             }
@@ -191,8 +201,7 @@ impl Records {
             }
             (kind::REPLY, _) => Arriving::Reply(sequence),
             _ => Arriving::Failure { sequence, errno: None },
-        };
-        Ok(())
+        })
     }
 
     /// As [`Self::add`], for a payload that lies whole in the input.
@@ -241,20 +250,28 @@ impl Records {
         queue.commit(kind, 0, Extras::default());
     }
 
+    /// The kind, sequence and errno of a record that has arrived, unless it is to be dropped.
     #[inline(always)]
-    fn commit(&mut self, queue: &mut RecordQueue) {
-        let (kind, sequence, errno) = match mem::take(&mut self.arriving) {
+    fn outcome(&self, arrived: Arriving) -> Option<(Kind, u64, i32)> {
+        Some(match arrived {
             Arriving::Data => (Kind::Data, 0, 0),
             Arriving::Request(sequence) => (Kind::Request, sequence, 0),
             // These sockets make no requests, so the sequence is unknown.
-            _ if !has_lanes(self.socket_type) => return queue.rollback(),
+            _ if !has_lanes(self.socket_type) => return None,
             Arriving::Reply(sequence) => (Kind::Reply, sequence, 0),
-            Arriving::Failure { sequence, errno: Some(errno) } => (Kind::Reply, sequence, errno),
-            Arriving::Failure { sequence, errno: None } => {
-                queue.rollback();
-                (Kind::Reply, sequence, errno::EPROTO)
+            Arriving::Failure { sequence, errno } => {
+                (Kind::Reply, sequence, errno.unwrap_or(errno::EPROTO))
             }
-        };
+        })
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, queue: &mut RecordQueue) {
+        let arrived = mem::take(&mut self.arriving);
+        let Some((kind, sequence, errno)) = self.outcome(arrived) else { return queue.rollback() };
+        if let Arriving::Failure { errno: None, .. } = arrived {
+            queue.rollback();
+        }
         queue.commit(kind, sequence, Extras { errno, ..Extras::default() });
     }
 }
