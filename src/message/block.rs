@@ -205,9 +205,13 @@ thread_local! {
 
 #[inline(always)]
 fn with_shelves<R>(use_them: impl FnOnce(&mut Shelves) -> R) -> R {
+    #[inline]
+    fn shelves() -> *mut ManuallyDrop<Shelves> {
+        SHELVES.with(|shelves| shelves.get())
+    }
     // SAFETY: only this thread reaches the cell, which is never destroyed, and no method of
     // `Shelves` comes back here.
-    use_them(unsafe { &mut *SHELVES.with(UnsafeCell::get) })
+    use_them(unsafe { &mut *shelves() })
 }
 
 impl Shelves {
