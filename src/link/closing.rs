@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use super::lane::{Lane, Phase};
 use super::peer::Channel;
-use super::reading::with_buffer;
 use super::{DisconnectReason, Ending, Failure, FailureStage, Links, Origin, PeerId, Unit};
 use crate::error;
 use crate::error::Error;
+use crate::message::with_scratch;
 use crate::protocol::Refusal;
 use crate::sys::Time;
 
@@ -72,7 +72,7 @@ enum Step {
 impl Lane {
     /// False once the peer has closed, or the connection has failed.
     pub(super) fn discard_input(&mut self) -> bool {
-        with_buffer(|buffer| {
+        with_scratch(|buffer| {
             for _ in 0..DISCARD_READS {
                 match self.stream.discard(buffer) {
                     Ok(1..) => {}

@@ -239,6 +239,35 @@ impl Links {
         self.absorb(id);
     }
 
+    /// Looks at the one pipe, whose far end then need not write a letter and ring: each of those
+    /// would move cache lines between the cores. [`Self::stop_watching_pipe`] must follow.
+    #[inline]
+    pub fn watch_only_pipe(&mut self) {
+        self.read_letters();
+        let id = match self.watched_pipe {
+            Some(id) => id,
+            None => match self.peers.iter().find(|(_, peer)| peer.live) {
+                Some((id, _)) => *self.watched_pipe.insert(id),
+                None => return,
+            },
+        };
+        if let Some(Peer { channel: Channel::Pipe(end), .. }) = self.peers.get_mut(id)
+            && end.watch()
+        {
+            self.absorb(id);
+        }
+    }
+
+    #[inline]
+    pub fn stop_watching_pipe(&mut self) {
+        if let Some(id) = self.watched_pipe.take()
+            && let Some(Peer { channel: Channel::Pipe(end), .. }) = self.peers.get(id)
+            && end.is_watched()
+        {
+            self.absorb(id);
+        }
+    }
+
     #[inline]
     fn absorb(&mut self, id: PeerId) {
         // A letter may outlive its pipe, and looking at another in its place does no harm.

@@ -129,6 +129,7 @@ pub struct Links {
     resumed: bool,
     /// The last look at a pipe found several plain records.
     streamed_to: bool,
+    watched_pipe: Option<PeerId>,
 
     /// The turn in hand only has to find out whether there is anything to receive.
     pub glancing: bool,
@@ -164,8 +165,9 @@ impl Links {
             stance: Stance::default(),
             commons,
             registry,
-            peers: Slab::new(),
-            lanes: Slab::new(),
+            // Most sockets have one peer, and a slab left to itself starts with room for four.
+            peers: Slab::with_capacity(1),
+            lanes: Slab::with_capacity(1),
             bindings: Slab::new(),
             dials: Slab::new(),
             unpaired: HashMap::default(),
@@ -181,6 +183,7 @@ impl Links {
             resumed: false,
             glancing: false,
             streamed_to: false,
+            watched_pipe: None,
             events: VecDeque::new(),
             notice_mask: 0,
             counters: Counters { label, ..Counters::default() },

@@ -29,7 +29,7 @@ pub struct Pacing {
     self_flushed: bool,
     /// The thread that started the last batch, and how many before it in a row.
     sender: usize,
-    streak: u8,
+    in_a_row: u8,
     /// The caller is pushing a batch, and will flush it.
     corked: bool,
 }
@@ -48,7 +48,7 @@ impl Default for Pacing {
             backstop_delay: FLUSH_DELAY,
             self_flushed: false,
             sender: 0,
-            streak: 0,
+            in_a_row: 0,
             corked: false,
         }
     }
@@ -64,6 +64,14 @@ impl Pacing {
             self.note(key, lane, is_full);
         }
         queued
+    }
+
+    /// This thread has started a batch, or sent into a pipe.
+    #[inline]
+    pub fn note_sender(&mut self) {
+        let thread = this_thread();
+        let is_same = mem::replace(&mut self.sender, thread) == thread;
+        self.in_a_row = if is_same { self.in_a_row.saturating_add(1) } else { 0 };
     }
 
     #[inline(never)]
@@ -120,8 +128,7 @@ impl Links {
     fn decide(&mut self, more_to_do: bool) {
         let pacing = &mut self.pacing;
         pacing.due = false;
-        let same_sender = mem::replace(&mut pacing.sender, this_thread()) == this_thread();
-        pacing.streak = if same_sender { pacing.streak.saturating_add(1) } else { 0 };
+        pacing.note_sender();
         if mem::take(&mut pacing.full) {
             return self.flush_gathered();
         }
@@ -159,8 +166,9 @@ impl Links {
     /// Whether there is just one connection, and the calling thread alone has been sending on it.
     #[inline]
     pub fn is_solo(&self) -> bool {
-        (self.lanes.len(), self.attached.wires, self.attached.pipes) == (1, 1, 0)
-            && self.pacing.streak >= SOLO_BATCHES
+        let connections = (self.lanes.len(), self.attached.wires, self.attached.pipes);
+        (connections == (1, 1, 0) || connections == (0, 0, 1) && !self.streamed_to)
+            && self.pacing.in_a_row >= SOLO_BATCHES
             && self.pacing.sender == this_thread()
             && !self.is_runnable()
     }

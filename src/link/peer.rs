@@ -308,7 +308,10 @@ impl Links {
                 lane.protocol.encode(head, parts, &mut lane.outbox)?;
                 self.pacing.commit(key, lane, head.cost())
             }
-            Channel::Pipe(end) => end.push(head, parts, apart),
+            Channel::Pipe(end) => {
+                self.pacing.note_sender();
+                end.push(head, parts, apart)
+            }
             Channel::Gone => return Err(error!(ENOTCONN, "the peer's connection has ended")),
         };
         if peer.count_sent(1, head.bytes, (!apart).then_some(queued)) {

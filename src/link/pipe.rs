@@ -15,19 +15,26 @@ use crate::protocol::Control;
 #[derive(Default)]
 struct Direction {
     queue: CachePadded<Mutex<Queue>>,
+    /// [`Queue::changes`], for a reader that is watching.
+    changes: CachePadded<AtomicUsize>,
     /// The cost, and the count, of all the records that the reader's program has taken.
     taken: CachePadded<[AtomicUsize; 2]>,
     /// The writer asks to be stirred when that cost reaches this; 0 if it does not.
     stir_at: CachePadded<AtomicUsize>,
 }
 
+/// What a plain send touches comes first, next to the lock.
 #[derive(Default)]
+#[repr(C)]
 struct Queue {
     /// The reader has been told to look, and has not looked yet.
     stirred: bool,
+    /// The reader is polling for a change, and will look whether one comes or not.
+    watched: bool,
+    changes: usize,
+    records: RecordQueue,
     /// How the reader's socket knows this pipe, once it has attached it.
     reader: Option<PeerId>,
-    records: RecordQueue,
     replies: RecordQueue,
     controls: Vec<Control>,
     /// The receive limit that the writer's socket has set by hand, for the other direction.
@@ -47,6 +54,8 @@ pub struct PipeEnd {
     room_at: usize,
     taken: [usize; 2],
     told: Stance,
+    /// While we are watching: the count of changes that we have seen.
+    watching: Option<usize>,
     pub far_reader_limit: Option<u64>,
 }
 
@@ -71,6 +80,7 @@ impl PipeEnd {
                 room_at: 0,
                 taken: [0; 2],
                 told: Stance::default(),
+                watching: None,
                 far_reader_limit: None,
             })
         })
@@ -84,8 +94,17 @@ impl PipeEnd {
     /// Has the far socket look at the pipe, unless it is about to.
     #[inline]
     fn stir(&self, mut queue: MutexGuard<'_, Queue>) {
-        if !queue.stirred {
-            queue.stirred = true;
+        if queue.stirred {
+            return;
+        }
+        queue.stirred = true;
+        if queue.watched {
+            queue.changes += 1;
+            let changes = queue.changes;
+            drop(queue);
+            // Relaxed: it only tells the reader to take the lock.
+            self.outbound.changes.store(changes, Ordering::Relaxed);
+        } else {
             let reader = queue.reader;
             drop(queue);
             reader.into_iter().for_each(|peer| self.far.post(Letter::Stirred(peer)));
@@ -181,11 +200,26 @@ impl PipeEnd {
         }
     }
 
+    /// Whether there is something to absorb. Until that is done, the far end announces nothing.
+    #[inline]
+    pub fn watch(&mut self) -> bool {
+        if let Some(seen) = self.watching {
+            return self.inbound.changes.load(Ordering::Relaxed) > seen;
+        }
+        let mut queue = self.inbound.queue.lock();
+        (queue.watched, self.watching) = (true, Some(queue.changes));
+        queue.stirred
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.watching.is_some()
+    }
+
     /// Takes all that the far end has sent.
     #[inline]
     pub fn absorb(&mut self, inbox: &mut RecordQueue, replies: &mut RecordQueue) -> News {
         let mut queue = self.inbound.queue.lock();
-        queue.stirred = false;
+        (queue.stirred, queue.watched, self.watching) = (false, false, None);
         inbox.append(&mut queue.records);
         replies.append(&mut queue.replies);
         self.far_reader_limit = queue.writer_receive_limit;

@@ -1,6 +1,5 @@
 //! Reading a connection and feeding its protocol.
 
-use std::cell::Cell;
 use std::io::{ErrorKind, IoSliceMut};
 
 use super::lane::Phase;
@@ -8,13 +7,15 @@ use super::peer::Channel;
 use super::{DropCause, LinkEvent, Links, PeerId, Unit};
 use crate::error;
 use crate::error::Error;
-use crate::message::RecordQueue;
+use crate::message::{RecordQueue, with_scratch};
 use crate::protocol::{Event, Fault, Io, Protocol};
 use crate::sys::Time;
 use crate::transport::Wire;
 
 /// One read. It and the messages made from it should fit in the second-level cache together.
-const READ_BYTES: usize = 128 << 10;
+/// It takes a whole batch, and is no multiple of a page, so that a run of full reads cannot stay at
+/// the offset where copying is slow (see [`with_scratch`]).
+const READ_BYTES: usize = (132 << 10) + 256;
 /// However little room a queue has left, a read asks for this much. A queue can pass its limit by
 /// one read, which spares most connections a buffer of undecoded bytes.
 const READ_BYTES_MIN: usize = 4 << 10;
@@ -27,21 +28,6 @@ const DIRECT_MIN: usize = 4 << 10;
 /// is never copied. For smaller ones the copy is cheaper than a system call each.
 const DIRECT_ONLY_MIN: usize = 48 << 10;
 const HEADER_BYTES: usize = 256;
-
-thread_local! {
-    /// Shared by all the connections that this thread reads.
-    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-}
-
-pub(super) fn with_buffer<R>(use_it: impl FnOnce(&mut [u8]) -> R) -> R {
-    let mut buffer = BUFFER.try_with(Cell::take).unwrap_or_default();
-    if buffer.is_empty() {
-        buffer = vec![0; READ_BYTES];
-    }
-    let result = use_it(&mut buffer);
-    _ = BUFFER.try_with(|cell| cell.set(buffer));
-    result
-}
 
 impl Links {
     /// Whether the lane has input, and nothing that forbids reading it.
@@ -87,7 +73,7 @@ impl Links {
         if let Some(rest) = self.lanes[id].undecoded.take() {
             return self.decode(id, &rest, now).map(|()| true);
         }
-        with_buffer(|buffer| {
+        with_scratch(|buffer| {
             let lane = &mut self.lanes[id];
             let room = lane.peer.filter(|_| lane.number == 0).map_or(READ_BYTES, |peer| {
                 self.peers[peer].receive_limit.saturating_sub(self.peers[peer].inbox.cost())

@@ -9,6 +9,7 @@ mod parts;
 mod queue;
 mod record;
 mod routing_id;
+mod scratch;
 mod spares;
 
 pub use envelope::Envelope;
@@ -18,6 +19,7 @@ pub use parts::Parts;
 pub use queue::{Offered, Part, RecordQueue};
 pub use record::{Exception, Extras, Head, Kind, MAX_PARTS, PART_CHARGE};
 pub use routing_id::RoutingId;
+pub use scratch::{SCRATCH_BYTES, with_scratch};
 pub use spares::{Reusable, Spares};
 
 use std::ffi::c_void;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::primitives::Time;
 use super::tuning::{
-    HOT, SERVING_MAX, SPIN, SPIN_CREDIT_MAX_NS, SPIN_EARNED_NS, SPIN_SKIP_MAX, TICK,
+    HOT, SERVING, SERVING_MAX, SPIN, SPIN_CREDIT_MAX_NS, SPIN_EARNED_NS, SPIN_SKIP_MAX, TICK,
 };
 
 /// When a socket's callers, or a poller on behalf of all its sockets, are next expected. A stale
@@ -34,8 +34,9 @@ impl Attendance {
         }
     }
 
-    pub fn has_lapsed(&self, now: Time) -> bool {
-        now >= self.expected() + TICK
+    /// Taking many sockets back and losing them again is costly, so it is put off in proportion.
+    pub fn has_lapsed(&self, now: Time, sockets: usize) -> bool {
+        now >= self.expected() + TICK + SERVING_MAX.min(SERVING * sockets as u32)
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{io, mem};
@@ -46,6 +47,9 @@ enum Command {
 /// Commands and the alarm: the loop looks at both on every pass. No socket has this number.
 const OWN: Token = Token(0);
 
+/// Commands that are in no hurry wake the reactor once there are this many.
+const COMMANDS_MAX: usize = 1024;
+
 /// The way to reach the reactor thread.
 pub struct Reactor {
     commands: Sender<Command>,
@@ -53,6 +57,8 @@ pub struct Reactor {
     registry: Registry,
     alarm: Alarm,
     flushes: Mutex<Flushes>,
+    /// The time by which it is sure to look at its commands again.
+    wakes_at: AtomicU64,
 }
 
 struct Flushes {
@@ -86,7 +92,14 @@ impl Reactor {
         let (sender, commands) = crossbeam_channel::unbounded();
         let flushes = Mutex::new(Flushes { due: Time::NEVER, sockets: Vec::new() });
         let waker = Waker::new(&registry, OWN)?;
-        let reactor = Arc::new(Self { commands: sender, waker, registry, alarm, flushes });
+        let reactor = Arc::new(Self {
+            commands: sender,
+            waker,
+            registry,
+            alarm,
+            flushes,
+            wakes_at: AtomicU64::new(0),
+        });
         let state = ReactorLoop {
             reactor: Arc::clone(&reactor),
             poll,
@@ -113,26 +126,21 @@ impl Reactor {
 
     pub fn forget(&self, socket: usize, fd: RawFd) {
         _ = self.registry.deregister(&mut SourceFd(&fd));
-        self.post(Command::Deadline(socket, Time::NEVER));
+        self.schedule(socket, Time::NEVER);
     }
 
     /// Replaces the socket's deadline.
     pub fn schedule(&self, socket: usize, due: Time) {
-        self.send(Command::Deadline(socket, due));
-    }
-
-    /// As [`Self::schedule`], from the reactor thread, which needs no waking.
-    pub fn reschedule(&self, socket: usize, due: Time) {
-        self.post(Command::Deadline(socket, due));
+        self.send(Command::Deadline(socket, due), due);
     }
 
     /// Hands the socket back once `attendance` lapses.
     pub fn tick(&self, socket: usize, attendance: Arc<Attendance>) {
-        self.send(Command::Tick(socket, attendance));
+        self.send(Command::Tick(socket, attendance), Time::now() + TICK_MAX);
     }
 
     pub fn flush_now(&self, socket: usize) {
-        self.send(Command::Flush(socket));
+        self.send(Command::Flush(socket), Time::ZERO);
     }
 
     /// Has the socket flushed within `delay`, without waking the reactor before then.
@@ -146,17 +154,19 @@ impl Reactor {
     }
 
     pub fn stop(&self) {
-        self.send(Command::Stop);
+        self.send(Command::Stop, Time::ZERO);
     }
 
-    fn post(&self, command: Command) {
+    /// Wakes the reactor unless it will see the command by `due` anyway.
+    fn send(&self, command: Command, due: Time) {
         // After `stop` no socket is left to care.
         _ = self.commands.send(command);
-    }
-
-    fn send(&self, command: Command) {
-        self.post(command);
-        _ = self.waker.wake();
+        // Pairs with the fence in `pass`: either it sees the command, or we see when it wakes.
+        fence(Ordering::SeqCst);
+        let wakes_at = Time(self.wakes_at.load(Ordering::Relaxed));
+        if due < wakes_at || self.commands.len() >= COMMANDS_MAX {
+            _ = self.waker.wake();
+        }
     }
 }
 
@@ -196,8 +206,12 @@ impl ReactorLoop {
             }
         }
         let due = self.deadlines.earliest().min(self.next_tick);
+        self.reactor.wakes_at.store(due.0, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+        let due = if self.commands.is_empty() { due } else { Time::ZERO };
         // Only a signal can fail it, and leaves `events` empty.
         _ = self.poll.poll(events, due.timeout(Time::now()));
+        self.reactor.wakes_at.store(0, Ordering::Relaxed);
         for event in events.iter().filter(|event| event.token() != OWN) {
             tender.tend(event.token().0, Cause::Readable);
         }
@@ -239,7 +253,7 @@ impl ReactorLoop {
 
     fn tick(&mut self, now: Time, tender: &impl Tender) {
         self.ticked.retain(|_, ticked| {
-            let attended = !ticked.attendance.has_lapsed(now);
+            let attended = !ticked.attendance.has_lapsed(now, ticked.sockets.len());
             if !attended {
                 ticked.sockets.iter().for_each(|&socket| tender.tend(socket, Cause::HandBack));
             }

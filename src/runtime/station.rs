@@ -46,6 +46,9 @@ pub trait Work {
 
     /// The share of a turn that serves that connection, as if the poll had reported it.
     fn solo_turn(&mut self, _now: Time) {}
+
+    /// No more of those turns follow, so the connection must announce its news again.
+    fn end_solo(&mut self) {}
 }
 
 /// A caller's hold on the socket's lock.
@@ -80,8 +83,7 @@ pub struct Station<W> {
     holder_wants: Option<W>,
     waiters: Vec<Waiter<W>>,
     tickets: u64,
-    holds: u8,
-    /// When a caller last waited in the poll.
+    /// When a caller last looked at the poll.
     polled_at: Time,
     pub watchers: Watchers,
     attendance: Arc<Attendance>,
@@ -108,7 +110,6 @@ impl<W: Copy + PartialEq> Station<W> {
             holder_wants: None,
             waiters: Vec::new(),
             tickets: 0,
-            holds: 0,
             polled_at: Time(0),
             watchers: Watchers::default(),
             attendance: Arc::default(),
@@ -200,18 +201,32 @@ impl<W: Copy + PartialEq> Station<W> {
     fn spin_solo(&mut self, work: &mut impl Work<Want = W>, want: W, now: Time) -> bool {
         let alone = self.keeper.is_some() && self.waiters.is_empty() && self.watchers.is_empty();
         let Some(lease) = self.lease.as_mut().filter(|_| alone) else { return false };
-        now < self.polled_at + TICK
-            && work.is_solo(want)
-            && lease.spinner.spin(now, || {
-                work.solo_turn(now);
-                work.offers(want)
-            })
+        if now >= self.polled_at + TICK || !work.is_solo(want) {
+            return false;
+        }
+        lease.spinner.spin(now, || {
+            work.solo_turn(now);
+            work.offers(want)
+        });
+        work.end_solo();
+        work.offers(want)
     }
 
     /// A turn by a caller that will not wait.
     pub fn visit(&mut self, work: &mut impl Work<Want = W>) {
         let now = Time::now();
         self.turn(work, now);
+        self.attend(now);
+    }
+
+    /// A caller that works through a long backlog takes a turn each tick. Left to the reactor, turns
+    /// would keep the backlog long, and the two would queue for the lock without end.
+    pub fn keep_up(&mut self, work: &mut impl Work<Want = W>) {
+        let now = Time::now();
+        if now >= self.polled_at + TICK {
+            self.polled_at = now;
+            self.turn(work, now);
+        }
         self.attend(now);
     }
 
@@ -282,7 +297,7 @@ impl<W: Copy + PartialEq> Station<W> {
         // A later deadline too, so that the reactor does not wake for one that has gone.
         if work.deadline() != self.scheduled {
             self.scheduled = work.deadline();
-            self.reactor.reschedule(self.socket, self.scheduled);
+            self.reactor.schedule(self.socket, self.scheduled);
         }
     }
 }
@@ -339,12 +354,12 @@ fn hold<S: Seat>(
     seat.unlocked(|| lease.wait(&bell, patience, now, deadline));
     let (station, work) = seat.split();
     let now = Time::now();
-    (station.holder_wants, station.polled_at) = (None, now);
+    station.holder_wants = None;
     station.unsampled |= lease.is_saturated();
-    station.holds = station.holds.wrapping_add(1);
-    if matches!(patience, Patience::SpinOnBellThenSleep | Patience::LetBatchForm)
-        && station.holds == 0
-    {
+    if !matches!(patience, Patience::SpinOnBellThenSleep | Patience::LetBatchForm) {
+        station.polled_at = now;
+    } else if now >= station.polled_at + TICK {
+        station.polled_at = now;
         // Listeners and dials are still heard while the bell alone keeps the socket busy.
         work.turn(Some(lease.events()), now);
         lease.sample();

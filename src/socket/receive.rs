@@ -13,7 +13,13 @@ use crate::message::{Head, Kind, Message, Part};
 use crate::options::RECV_MODE_PACKET;
 use crate::options::SocketType::*;
 use crate::runtime::Seat;
+use crate::runtime::tuning::EVENTS;
 use crate::sys::{Shield, Time};
+
+/// More peers with records than one turn reads: the reactor has been reading ahead.
+const BACKLOG_PEERS: usize = 2 * EVENTS;
+/// A receiver with such a backlog looks at the clock once in this many records.
+const KEEP_UP_EVERY: u8 = 8;
 
 /// The receive calls of the C API.
 pub enum Receive<'a> {
@@ -216,6 +222,12 @@ impl Call {
         if state.links.take_resumed() {
             let _shield = Shield::raise();
             station.visit(state);
+        } else if state.deliverable.len() >= BACKLOG_PEERS {
+            state.turns_passed = state.turns_passed.wrapping_add(1);
+            if state.turns_passed.is_multiple_of(KEEP_UP_EVERY) {
+                let _shield = Shield::raise();
+                station.keep_up(state);
+            }
         }
     }
 }

@@ -88,6 +88,8 @@ pub struct State {
     /// The peers that have a record to deliver, in turn.
     pub deliverable: VecDeque<PeerId>,
     pub receiving: bool,
+    /// Counts the receives that have passed the turn on.
+    pub turns_passed: u8,
     pub source: Source,
     pub received_generation: u64,
 
@@ -126,11 +128,12 @@ impl State {
             socket_type: links.options().socket_type,
             links,
             home,
-            standings: Vec::new(),
+            standings: Vec::with_capacity(1),
             admitted_peers: 0,
             progress: 0,
             deliverable: VecDeque::new(),
             receiving: false,
+            turns_passed: 0,
             source: Source::default(),
             received_generation: 0,
             requests: Requests::default(),
@@ -337,7 +340,16 @@ impl Work for State {
     }
 
     fn solo_turn(&mut self, now: Time) {
-        self.links.run_only_lane(now);
+        if self.links.has_lanes() {
+            self.links.run_only_lane(now);
+        } else {
+            self.links.watch_only_pipe();
+        }
+        self.process_events();
+    }
+
+    fn end_solo(&mut self) {
+        self.links.stop_watching_pipe();
         self.process_events();
     }
 

@@ -1,41 +1,14 @@
 //! Buffers for the layers, which own none while their connection is idle.
 
-use std::cell::RefCell;
 use std::io::{self, ErrorKind, IoSliceMut};
-use std::thread::LocalKey;
 
 use super::Received;
 use crate::error::Result;
-use crate::message::{Reusable, Spares};
+use crate::message::{SCRATCH_BYTES, with_scratch};
 
 /// The most that a layer takes in one read or write. A whole batch fits, so it costs one system
 /// call; it is also the most that a layer holds for a peer that has stopped reading.
-pub const LAYER_BYTES: usize = 192 << 10;
-
-#[derive(Default)]
-struct Scratch(Vec<u8>);
-
-impl Reusable for Scratch {
-    fn spares() -> &'static LocalKey<RefCell<Spares<Self>>> {
-        thread_local!(static SPARES: RefCell<Spares<Scratch>> = const { Spares::new() });
-        &SPARES
-    }
-
-    fn heap_bytes(&self) -> usize {
-        self.0.capacity()
-    }
-}
-
-/// Lends `work` [`LAYER_BYTES`] of this thread's memory. Calls may nest.
-pub fn with_scratch<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
-    let mut scratch = Scratch::reuse();
-    if scratch.0.is_empty() {
-        scratch.0 = vec![0; LAYER_BYTES];
-    }
-    let outcome = work(&mut scratch.0);
-    scratch.retire();
-    outcome
-}
+pub const LAYER_BYTES: usize = SCRATCH_BYTES;
 
 /// Bytes that could not be passed on yet. Empty, it holds no memory.
 #[derive(Default)]

@@ -35,7 +35,6 @@ impl Reactor {
 
     pub fn forget(&self, _: usize, _: RawFd) {}
     pub fn schedule(&self, _: usize, _: Time) {}
-    pub fn reschedule(&self, _: usize, _: Time) {}
 }
 
 #[derive(Default)]

@@ -24,12 +24,13 @@ use socket2::Socket;
 use tungstenite::protocol::frame::coding::CloseCode;
 use upgrade::{Head, Side, Upgrade};
 
-use super::buffers::{Backlog, LAYER_BYTES, Sink, Unpacker, unless_blocked, with_scratch};
+use super::buffers::{Backlog, LAYER_BYTES, Sink, Unpacker, unless_blocked};
 use super::endpoint::Place;
 use super::layers::Layer;
 use super::{Credential, Received, Stage, Stream, StreamFacts, Usage};
 use crate::error;
 use crate::error::Result;
+use crate::message::with_scratch;
 use crate::options::{Options, RECV_MODE_MESSAGE, SocketType};
 
 /// How messages appear to the protocol above.
