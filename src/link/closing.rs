@@ -218,6 +218,7 @@ impl Links {
         else {
             return;
         };
+        self.await_kernel(id);
         // The peer drops both lanes when one ends, so neither ends while the other has more to say.
         let may_end = sibling.is_none_or(|sibling| self.lanes[sibling].is_acknowledged());
         let lane = &mut self.lanes[id];

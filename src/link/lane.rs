@@ -17,6 +17,10 @@ use crate::transport::{Stage, Stream, Wire};
 /// Pieces in one vectored write. Each but the headers is at least 8 KiB.
 const WRITE_PIECES: usize = 64;
 
+/// An ipc socket announces room whenever its peer reads, which would wake us for every message.
+/// After this many such edges they are turned off, until a write finds the kernel full.
+const NEEDLESS_EDGES: u8 = 8;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     /// The kernel is still connecting.
@@ -53,6 +57,8 @@ pub struct Lane {
     /// Readiness is edge-triggered: these hold until the kernel says otherwise.
     pub readable: bool,
     pub writable: bool,
+    /// Edges in a row that announced room which it was known to have. See [`NEEDLESS_EDGES`].
+    needless_edges: u8,
     /// All that the peer will send is in the kernel, so no limit can hold it back.
     pub hung_up: bool,
     /// At the stream's end, or at TCP's urgent mark. No edge will announce what waits there.
@@ -171,6 +177,7 @@ impl Links {
             news_due: false,
             readable: true,
             writable: true,
+            needless_edges: 0,
             hung_up: false,
             reads_stop_short: false,
             reads_when_full: false,
@@ -189,8 +196,22 @@ impl Links {
         lane.hung_up |= ended;
         lane.reads_stop_short |= ended || event.is_priority();
         lane.readable |= ended || event.is_readable();
+        let was_writable = lane.writable;
         lane.writable |= ended || event.is_writable();
+        if was_writable && lane.phase == Phase::Ready && lane.needless_edges < NEEDLESS_EDGES {
+            lane.needless_edges += 1;
+            if lane.needless_edges == NEEDLESS_EDGES {
+                self.watch_room(id, false);
+            }
+        }
         self.queue_lane(id);
+    }
+
+    /// The lane may have to wait for the kernel to take more.
+    pub(super) fn await_kernel(&mut self, id: usize) {
+        if std::mem::take(&mut self.lanes[id].needless_edges) == NEEDLESS_EDGES {
+            self.watch_room(id, true);
+        }
     }
 
     #[inline]
@@ -270,6 +291,10 @@ impl Links {
         if let Err(error) = written {
             return self.fail_writing(id, error.into());
         }
+        if !lane.writable {
+            self.await_kernel(id);
+        }
+        let lane = &self.lanes[id];
         let Some(peer) = lane.peer else { return };
         if lane.phase == Phase::Pairing {
             self.attach_if_complete(peer);

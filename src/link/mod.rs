@@ -59,6 +59,8 @@ use streak::Streak;
 /// Lanes and listeners served in one turn, so that one socket cannot hold up the others.
 const TURN_UNITS: usize = 256;
 
+const LANE_INPUT: Interest = Interest::READABLE.add(Interest::PRIORITY);
+
 /// What the socket is told, in the order that it happened.
 pub enum LinkEvent {
     /// The peer can be sent to and received from.
@@ -169,7 +171,7 @@ impl Links {
             peers: Slab::with_capacity(1),
             lanes: Slab::with_capacity(1),
             bindings: Slab::new(),
-            dials: Slab::new(),
+            dials: Slab::with_capacity(1),
             unpaired: HashMap::default(),
             remains: HashMap::default(),
             remains_cost: 0,
@@ -266,12 +268,18 @@ impl Links {
 
     fn register(&self, fd: RawFd, unit: Unit) -> std::io::Result<()> {
         let (token, interest) = match unit {
-            Unit::Lane(lane) => {
-                (2 * lane, Interest::READABLE | Interest::WRITABLE | Interest::PRIORITY)
-            }
+            Unit::Lane(lane) => (2 * lane, LANE_INPUT | Interest::WRITABLE),
             Unit::Binding(key) | Unit::Dial(key) => (2 * key + 1, Interest::READABLE),
         };
         self.registry.register(&mut SourceFd(&fd), Token(token), interest)
+    }
+
+    /// Starts or stops the edges that announce room. Starting reports room that is there already.
+    fn watch_room(&self, lane: usize, wanted: bool) {
+        let interest = if wanted { LANE_INPUT | Interest::WRITABLE } else { LANE_INPUT };
+        let fd = self.lanes[lane].stream.fd();
+        // Changing an entry that exists allocates nothing, and so cannot fail.
+        _ = self.registry.reregister(&mut SourceFd(&fd), Token(2 * lane), interest);
     }
 
     /// Closing alone is not enough while a forked child holds a copy.

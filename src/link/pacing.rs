@@ -223,6 +223,11 @@ impl Links {
             pacing.backstop = true;
             return self.commons.reactor.flush_in(self.socket, TICK);
         }
+        // A steady sender would ask again at once. It is spared the system call, and the interrupt.
+        if !self_flushed && pacing.wakes_left == 0 && !pacing.waited {
+            pacing.backstop = true;
+            self.commons.reactor.flush_in(self.socket, FLUSH_DELAY);
+        }
         self.write_gathered();
     }
 

@@ -43,6 +43,8 @@ pub struct Set {
     candidates: VecDeque<usize>,
     found: Vec<(usize, i16)>,
     list: Arc<ReadyList>,
+    /// Trades storage with the list, so that neither allocates.
+    listed: Vec<usize>,
     /// Holds the sockets' poll descriptors. Without it they go to `poll(2)` too.
     nest: Option<(Poll, Events)>,
     /// The entries that go to `poll(2)`.
@@ -64,6 +66,7 @@ impl Set {
             candidates: VecDeque::new(),
             found: Vec::new(),
             list: Arc::new(ReadyList::new()?),
+            listed: Vec::new(),
             nest: None,
             polled: Vec::new(),
             fds: Vec::new(),
@@ -144,8 +147,11 @@ impl Set {
     pub fn clear(&mut self) {
         self.candidates.clear();
         self.polled.clear();
-        let slots: Vec<_> = self.entries.iter().map(|(slot, _)| slot).collect();
-        slots.into_iter().for_each(|slot| self.remove(slot));
+        for slot in 0..self.entries.capacity() {
+            if self.entries.contains(slot) {
+                self.remove(slot);
+            }
+        }
         self.entries.clear();
     }
 
@@ -224,9 +230,11 @@ impl Set {
 
     /// Looks at each candidate once. Those that are ready go to the back, to take turns.
     fn inspect(&mut self, capacity: usize, now: Time, hot: bool) -> Result<()> {
-        for slot in self.list.take() {
-            self.nominate(slot);
+        self.list.take(&mut self.listed);
+        for index in 0..self.listed.len() {
+            self.nominate(self.listed[index]);
         }
+        self.listed.clear();
         while let Some(slot) = self.timers.pop_due(now) {
             self.nominate(slot);
         }

@@ -69,14 +69,14 @@ impl ReadyList {
         state.asleep
     }
 
-    /// Ends the sleep, and returns the listed keys.
-    pub fn take(&self) -> Vec<usize> {
+    /// Ends the sleep, and moves the listed keys to `keys`, which is empty.
+    pub fn take(&self, keys: &mut Vec<usize>) {
         let mut state = self.state.lock();
         state.asleep = false;
         if std::mem::take(&mut state.raised) {
             self.flag.set(false);
         }
-        std::mem::take(&mut state.keys)
+        std::mem::swap(keys, &mut state.keys);
     }
 }
 
