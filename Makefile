@@ -82,6 +82,7 @@ fuzz:
 
 # ARGS goes to bench/run.py: try ARGS=--help.
 bench: bench-programs
+	cmake --build build/release --target bench-omq -- --quiet
 	python3 bench/run.py --build build/release $(ARGS)
 
 bench-programs: tools

@@ -36,7 +36,7 @@ foreach(peer zmq nng)
   endif()
 endforeach()
 
-# omq takes a minute to compile, so it is built only by name: --target bench-omq.
+# omq takes a minute to compile, so `bench-programs` leaves it out.
 set(BENCH_OMQ ${CMAKE_CURRENT_BINARY_DIR}/omq/release/libbench_omq.a)
 add_custom_target(bench-omq-archive
     COMMAND cargo build --release --locked --target-dir ${CMAKE_CURRENT_BINARY_DIR}/omq

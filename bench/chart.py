@@ -40,7 +40,7 @@ def draw(results: list[Result]) -> str:
     width, height = LABEL_WIDTH + PLOT_WIDTH + MARGIN, TOP + ROW_HEIGHT * len(bars) + 10
     shapes = [box(0, 0, width, height, "white"), text(10, 22, "Messages a second; libzmq is 1x")]
     for index, (name, colour) in enumerate(
-        (("zlink", OURS), ("bare socket", LIMIT), ("target", TARGET))
+        (("libzlink", OURS), ("bare socket", LIMIT), ("target", TARGET))
     ):
         left = LABEL_WIDTH + 110 * index
         shapes += [box(left, 12, 12, 12, colour), text(left + 18, 22, name)]

@@ -53,6 +53,7 @@ BARE_SPIN = Peer("bare", "bare", {"spin-us": 50})
 
 EVERYONE = (LIBZMQ, NNG, OMQ, OMQ_SPIN, BARE_SPIN)
 WITH_LIMIT = (LIBZMQ, BARE)
+WITH_OMQ = (LIBZMQ, OMQ, OMQ_SPIN, BARE)
 
 
 @dataclass(frozen=True)
@@ -150,10 +151,10 @@ def near_sizes() -> Iterator[Row]:
 
 def patterns() -> Iterator[Row]:
     yield varied(IN_FLIGHT, "routers", "ROUTER to ROUTER", {"routed": 1}, Target(3))
-    yield varied(FAN_OUT, "filters", "100,000 filters", {"filters": 100_000}, Target(4))
     crowd = Row("clients-100", "100 clients, {size}", "clients", {"clients": 100}, times(2, 2.5))
     for row in (
         FAN_OUT,
+        varied(FAN_OUT, "filters", "100,000 filters", {"filters": 100_000}, Target(4)),
         varied(ONE_WAY, "threads", "4 sending threads", {"threads": 4}, Target(3)),
         varied(ONE_WAY, "parts", "8 parts", {"parts": 8}, Target(3)),
         crowd,
@@ -170,16 +171,11 @@ def patterns() -> Iterator[Row]:
             time_factor=4,
             max_runs=3,
         ),
-        Row(
-            "stream",
-            "STREAM echo, 1,000 connections, {size}",
-            "stream",
-            {"clients": 1000},
-            times(2),
-        ),
         Row("accept", "connections accepted and greeted", "accept", {"clients": 2000}, times(1.5)),
     ):
-        yield replace(row, others=WITH_LIMIT)
+        yield replace(row, others=WITH_OMQ)
+    title = "STREAM echo, 1,000 connections, {size}"
+    yield Row("stream", title, "stream", {"clients": 1000}, times(2), WITH_LIMIT)
 
 
 def services() -> Iterator[Row]:
@@ -197,7 +193,7 @@ def services() -> Iterator[Row]:
 
 def hard_conditions() -> Iterator[Row]:
     for name, title in (("one-core", "on one core"), ("busy", "every core busy")):
-        yield replace(varied(ROUND_TRIP, name, title, {name: 1}, *times(2, 2.5)), others=WITH_LIMIT)
+        yield replace(varied(ROUND_TRIP, name, title, {name: 1}, *times(2, 2.5)), others=WITH_OMQ)
     for row in (ROUND_TRIP, ONE_WAY):
         yield varied(row, "epoll", "own epoll loop", {"own-loop": 1}, Target(1))
     for work in (5, 25):
@@ -223,9 +219,8 @@ def delays() -> Iterator[Row]:
     )
     for name, title, options, figures in table:
         targets = no_worse(*figures)
-        yield Row(
-            name, f"{title}, {{size}}", "delay", options, targets, figure="p50", time_factor=2
-        )
+        title = f"{title}, {{size}}"
+        yield Row(name, title, "delay", options, targets, (LIBZMQ, OMQ), "p50", time_factor=2)
 
 
 def layered_transports() -> Iterator[Row]:
@@ -274,18 +269,15 @@ def size_sweep() -> Iterator[Row]:
     """Fills the gaps between the other one-way rows, so that a cliff shows."""
     sweep = replace(ONE_WAY, name="sweep", max_runs=3)
     for size in (0, 16, 256, 4 * KIB, 16 * KIB, 256 * KIB, 4 * MIB, 16 * MIB):
-        yield sweep.at(size, Target(1))
+        yield replace(sweep.at(size, Target(1)), others=WITH_LIMIT)
 
 
-ROWS = (
-    *main_rows(),
-    *near_sizes(),
-    *patterns(),
-    *services(),
-    *hard_conditions(),
-    *delays(),
-    *layered_transports(),
-    *other_protocols(),
-    *cpp_header(),
-    *size_sweep(),
-)
+SECTIONS = {
+    "Two sockets": (*main_rows(), *hard_conditions()),
+    "Patterns and many peers": (*patterns(),),
+    "Other sizes": tuple(sorted((*near_sizes(), *size_sweep()), key=lambda r: (r.title, r.size))),
+    "Delay of a paced message": (*delays(),),
+    "TLS and WebSocket": (*layered_transports(),),
+    "Services, other protocols and C++": (*services(), *other_protocols(), *cpp_header()),
+}
+ROWS = tuple(row for rows in SECTIONS.values() for row in rows)

@@ -6,12 +6,12 @@ ratio is the median of the ratios within rounds. CPU time is that of all the pro
 reordered or corrupt message fails the run, and the exit status is then 1. Rows are in rows.py.
 
 examples:
-  make bench                                             every row, in about five minutes
+  make bench                                             every row, in about ten minutes
   make bench ARGS='--rows one-way --peers zlink,libzmq'  one row, in three seconds
   make bench ARGS='--rows "sweep-*" --chart sizes.svg'
   make bench ARGS='--rows in-flight --peers zlink --seconds 5 --commands'    for a profiler
-  cmake --build build/release --target bench-omq         adds omq to later runs
   cmake --build build/release --target bench-java        adds SOFABolt to in-flight-bolt
+  python3 bench/publish.py build/release/bench/results.json    writes a run into the docs
 """
 
 import argparse
@@ -128,11 +128,11 @@ def main() -> int:
                 print(f"# {row.name}, {peer.name}\n{launcher.shell_lines(row, peer)}")
         return 0
 
-    print(table.HEADER)
+    print(table.heading())
     results = []
     for row in filter(peers_of, rows):
         results.append(measure(launcher, row, peers_of(row), arguments.runs))
-        print(table.line(results[-1]), flush=True)
+        print(table.line(table.cells(results[-1])), flush=True)
     save(results, arguments, launcher.folder)
     failures = [
         f"{result.row.name}, {peer}: {reason}"

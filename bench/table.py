@@ -1,15 +1,10 @@
-"""Results as lines of a Markdown table."""
+"""Results as Markdown tables."""
 
 from results import Result
-from rows import LIBZMQ, ZLINK, Target
+from rows import BARE, LIBZMQ, NNG, OMQ, OMQ_SPIN, ZLINK, Target
 
-HEADER = (
-    "| work | zlink | libzmq | zlink / libzmq | others / libzmq"
-    " | CPU a message: zlink, libzmq | delay p50 / p99: zlink, libzmq | targets |\n"
-    "|---|---|---|---|---|---|---|---|"
-)
 PAIR = (ZLINK.name, LIBZMQ.name)
-TIME_UNITS = ((1e6, " ms"), (1e3, " us"), (1, " ns"))
+TIME_UNITS = ((1e6, " ms"), (1e3, " µs"), (1, " ns"))
 UNITS = {
     "rate": ((1e6, " M/s"), (1e3, " k/s"), (1, "/s")),
     "bandwidth": ((1e9, " GB/s"), (1e6, " MB/s")),
@@ -19,6 +14,18 @@ UNITS = {
     "wakeups": ((1, " wake-ups/s"),),
     "memory": ((1024, " KiB"), (1, " B")),
 }
+# Each column shows the best of its peers.
+RIVALS = {"omq": (OMQ.name, OMQ_SPIN.name), "nng": (NNG.name,), "Bare socket": (BARE.name,)}
+COLUMNS = (
+    "Work",
+    "libzlink",
+    "libzmq",
+    "Ratio",
+    *RIVALS,
+    "Median / 99th percentile: libzlink, libzmq",
+    "CPU a message: libzlink, libzmq",
+    "Target",
+)
 
 
 def number(value: float) -> str:
@@ -33,62 +40,75 @@ def quantity(value: float | None, figure: str) -> str:
 
 
 def multiple(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{ratio:.2f}x"
+    return "" if ratio is None else f"{ratio:.2f}x"
 
 
-def figure_cell(result: Result, peer: str, figure: str) -> str:
+def figure_cell(result: Result, peer: str) -> str:
+    figure = result.row.figure
     if peer in result.failed:
-        return "**failed**"
+        return "failed"
     if peer in result.skipped:
         return f"skipped: {result.skipped[peer]}"
-    value = result.median(peer, figure)
-    spread = f" ±{result.spread(peer, figure):.0%}" if len(result.values(peer, figure)) > 1 else ""
-    return quantity(value, figure) + spread
+    runs = len(result.values(peer, figure))
+    spread = f" ±{result.spread(peer, figure):.0%}" if runs > 1 else ""
+    return quantity(result.median(peer, figure), figure) + spread if runs else ""
 
 
-def other_cell(result: Result, peer: str, figure: str) -> str:
-    ratio = result.ratio(peer, figure)
-    return f"{peer} {figure_cell(result, peer, figure) if ratio is None else multiple(ratio)}"
+def rival_cell(result: Result, peers: tuple[str, ...]) -> str:
+    figure = result.row.figure
+    ratios = [ratio for peer in peers if (ratio := result.ratio(peer, figure)) is not None]
+    if not ratios:
+        return figure_cell(result, peers[0])
+    return multiple(max(ratios) if figure == "rate" else min(ratios))
 
 
 def target_cell(result: Result, target: Target) -> str:
+    sign = "≥" if target.is_floor else "≤"
     if target.against is None:
-        text = f"{'≥' if target.is_floor else '≤'} {quantity(target.bound, target.figure)}"
+        text = f"{sign} {quantity(target.bound, target.figure)}"
     else:
-        text = (
-            f"≥ {target.bound:g}x"
-            if target.figure == "rate"
-            else f"{target.figure} ≤ {target.bound:g}x"
-        )
+        text = f"{'' if target.figure == 'rate' else target.figure} {sign} {target.bound:g}x"
     if target.against not in (None, LIBZMQ.name):
         text += f" {target.against}"
     verdict = result.verdict(target)
-    text += " **missed**" if verdict == "missed" else f" {verdict}"
+    text = text.strip() + (" **missed**" if verdict == "missed" else f" {verdict}")
     shown_already = target.against in (None, LIBZMQ.name) and target.figure == result.row.figure
     achieved = result.achieved(target)
     return text if shown_already or achieved is None else f"{text} ({multiple(achieved)})"
 
 
 def pair_cell(result: Result, *figures: str) -> str:
-    if not any(result.values(peer, figures[0]) for peer in PAIR):
-        return ""
     return ", ".join(
         " / ".join(quantity(result.median(peer, figure), figure) for figure in figures)
         for peer in PAIR
+        if result.values(peer, figures[0])
     )
 
 
-def line(result: Result) -> str:
-    row = result.row
-    took_part = result.runs.keys() | result.skipped.keys() | result.failed.keys()
-    others = [peer.name for peer in row.others if peer.name in took_part - set(PAIR)]
-    cells = (
-        row.label,
-        *(figure_cell(result, peer, row.figure) for peer in PAIR),
-        multiple(result.ratio(ZLINK.name, row.figure)),
-        ", ".join(other_cell(result, peer, row.figure) for peer in others),
-        pair_cell(result, "cpu"),
+def cells(result: Result) -> tuple[str, ...]:
+    """One for each of COLUMNS."""
+    return (
+        result.row.label,
+        *(figure_cell(result, peer) for peer in PAIR),
+        multiple(result.ratio(ZLINK.name, result.row.figure)),
+        *(rival_cell(result, peers) for peers in RIVALS.values()),
         pair_cell(result, "p50", "p99"),
-        ", ".join(target_cell(result, target) for target in row.targets),
+        pair_cell(result, "cpu"),
+        ", ".join(target_cell(result, target) for target in result.row.targets),
     )
-    return f"| {' | '.join(cells)} |"
+
+
+def line(row: tuple[str, ...]) -> str:
+    return f"| {' | '.join(row)} |"
+
+
+def heading(columns: tuple[str, ...] = COLUMNS) -> str:
+    return f"{line(columns)}\n{'|---' * len(columns)}|"
+
+
+def table(results: list[Result], wanted: tuple[str, ...] = COLUMNS) -> str:
+    """Leaves out the columns that are empty."""
+    columns = zip(COLUMNS, *map(cells, results), strict=True)
+    kept = (column for column in columns if column[0] in wanted and any(column[1:]))
+    names, *rows = zip(*kept, strict=True)
+    return "\n".join([heading(names), *map(line, rows)])

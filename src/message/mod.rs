@@ -94,13 +94,13 @@ impl Message {
     /// Makes a message of `len` bytes in `slot`, and returns where the caller is to write them. It
     /// is built in place: moving one that has only just been written stalls the processor.
     #[inline(always)]
-    pub fn make(slot: &mut MaybeUninit<Self>, len: usize) -> Result<*mut u8> {
+    pub(crate) fn make(slot: &mut MaybeUninit<Self>, len: usize) -> Result<*mut u8> {
         Self::make_with(slot, len, Block::new)
     }
 
     /// As [`Self::make`], if that needs no allocation.
     #[inline(always)]
-    pub fn make_recycled(slot: &mut MaybeUninit<Self>, len: usize) -> bool {
+    pub(crate) fn make_recycled(slot: &mut MaybeUninit<Self>, len: usize) -> bool {
         Self::make_with(slot, len, |len| Block::recycled(len).ok_or(())).is_ok()
     }
 
@@ -125,7 +125,7 @@ impl Message {
 
     /// A payload of unspecified bytes, for the caller to overwrite before anything reads it.
     #[inline]
-    pub fn with_size(len: usize) -> Result<Self> {
+    pub(crate) fn with_size(len: usize) -> Result<Self> {
         let mut slot = MaybeUninit::uninit();
         Self::make(&mut slot, len)?;
         // SAFETY: `make` has filled it.
