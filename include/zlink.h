@@ -1281,6 +1281,7 @@ void *zlink_ctx_new(void);
 zlink_close_result_t zlink_ctx_shutdown(void *ctx);
 
 // Shuts the context down, waits until its sockets are closed and done lingering, and frees it.
+// From a free function that it would have to wait for, it only shuts down and gives BUSY.
 zlink_close_result_t zlink_ctx_term(void *ctx);
 
 // Sets a context option whose type is int or bool.

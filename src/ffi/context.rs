@@ -47,6 +47,7 @@ pub extern "C" fn zlink_ctx_shutdown(ctx: *mut c_void) -> zlink_close_result_t {
 }
 
 /// Shuts the context down, waits until its sockets are closed and done lingering, and frees it.
+/// From a free function that it would have to wait for, it only shuts down and gives BUSY.
 #[unsafe(no_mangle)]
 pub extern "C" fn zlink_ctx_term(ctx: *mut c_void) -> zlink_close_result_t {
     status(|| {
