@@ -150,7 +150,7 @@ impl Links {
 
     /// The name that replaces the one which the peer announced, if any does.
     fn local_name(&mut self, peer: PeerId) -> Option<RoutingId> {
-        let peer = &self.peers[peer];
+        let peer = &mut self.peers[peer];
         if let Origin::Dial(dial) = peer.origin
             && let alias @ [_, ..] = &self.dials[dial].options.connect_routing_id[..]
         {
@@ -161,6 +161,7 @@ impl Links {
             SocketType::Router if peer.id.is_empty() => 5,
             _ => return None,
         };
+        peer.is_anonymous = true;
         self.generated_ids = self.generated_ids.checked_add(1).unwrap_or(1);
         Some(u64::from(self.generated_ids).to_be_bytes()[8 - len..].into())
     }

@@ -19,6 +19,8 @@ pub type PeerId = usize;
 pub struct Peer {
     /// The name that the program knows it by.
     pub id: RoutingId,
+    /// The socket made that name up, so no later connection will have it.
+    pub is_anonymous: bool,
     pub peer_type: SocketType,
     /// Unique in the process, and larger for a later connection.
     pub connection_id: u64,
@@ -70,6 +72,7 @@ impl Peer {
     pub(super) fn new(greeting: Greeting, origin: Origin, endpoint: Arc<str>) -> Self {
         Self {
             id: greeting.routing_id,
+            is_anonymous: false,
             peer_type: greeting.peer_type,
             connection_id: 0,
             endpoint,

@@ -175,7 +175,7 @@ impl State {
             if self.admitted_peers == 0 || !target.is_empty() {
                 self.target_removed(&target);
             }
-        } else if self.socket_type == SocketType::Stream {
+        } else if self.links[peer].is_anonymous && !self.routes.has(&target) {
             self.end_waits(&target, errno::ENOTCONN);
         }
     }
