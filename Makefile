@@ -80,6 +80,12 @@ soak: tools
 fuzz:
 	fuzz/run.sh $(or $(SECONDS),300) $(TARGET)
 
+# SEEDS=n plays that many seeds, from FROM=n or from a random one. SEED=n prints one seed's trace.
+.PHONY: simulate
+simulate:
+	SEED='$(SEED)' SEEDS='$(SEEDS)' FROM='$(FROM)' \
+		cargo test --locked --lib -- --ignored --nocapture simulation
+
 # ARGS goes to bench/run.py: try ARGS=--help.
 bench: bench-programs
 	cmake --build build/release --target bench-omq -- --quiet

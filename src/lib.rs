@@ -1,6 +1,9 @@
 //! The Rust core of libzlink. `docs/architecture.md` explains the layers; each imports only
 //! those listed after it.
 
+#[cfg(test)]
+mod simulation;
+
 mod ffi;
 
 pub mod poller;

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 /// From the top. A layer imports only from later rows.
 const LAYERS: &[&[&str]] = &[
+    &["simulation"],
     &["ffi"],
     &["poller"],
     &["context"],

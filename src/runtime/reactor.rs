@@ -192,23 +192,28 @@ impl ReactorLoop {
 
     fn run(mut self, tender: &impl Tender) {
         let mut events = Events::with_capacity(EVENTS);
-        while self.pass(&mut events, tender) {}
+        while let Some(due) = self.prepare(tender) {
+            self.wait_and_tend(due, &mut events, tender);
+        }
     }
 
-    /// Waits once, and does what is due by then. False when it is told to stop.
-    pub fn pass(&mut self, events: &mut Events, tender: &impl Tender) -> bool {
+    /// Obeys the commands, and says how long the next wait may last. `None` when it is told to stop.
+    pub fn prepare(&mut self, tender: &impl Tender) -> Option<Time> {
         while let Ok(command) = self.commands.try_recv() {
             match command {
                 Command::Deadline(socket, due) => self.deadlines.set(socket, due),
                 Command::Flush(socket) => self.flush(socket, FLUSH_RETRY, tender),
                 Command::Tick(socket, attendance) => self.start_ticking(socket, attendance),
-                Command::Stop => return false,
+                Command::Stop => return None,
             }
         }
         let due = self.deadlines.earliest().min(self.next_tick);
         self.reactor.wakes_at.store(due.0, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        let due = if self.commands.is_empty() { due } else { Time::ZERO };
+        Some(if self.commands.is_empty() { due } else { Time::ZERO })
+    }
+
+    pub fn wait_and_tend(&mut self, due: Time, events: &mut Events, tender: &impl Tender) {
         // Only a signal can fail it, and leaves `events` empty.
         _ = self.poll.poll(events, due.timeout(Time::now()));
         self.reactor.wakes_at.store(0, Ordering::Relaxed);
@@ -225,7 +230,6 @@ impl ReactorLoop {
         if now >= self.next_tick {
             self.tick(now, tender);
         }
-        true
     }
 
     fn flush(&self, socket: usize, retry: Duration, tender: &impl Tender) {

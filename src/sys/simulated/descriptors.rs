@@ -24,8 +24,6 @@ pub enum Object {
 pub struct Poll {
     host: usize,
     edges: Vec<RawFd>,
-    /// Its last wait found nothing, and would have lasted until then.
-    asleep_until: Time,
 }
 
 #[derive(Clone, Copy)]
@@ -105,7 +103,7 @@ impl Descriptors {
 
 impl Kernel {
     pub(super) fn open_poll(&mut self) -> RawFd {
-        let poll = Poll { host: self.host, edges: Vec::new(), asleep_until: Time::ZERO };
+        let poll = Poll { host: self.host, edges: Vec::new() };
         self.descriptors.open(Object::Poll(poll))
     }
 
@@ -143,15 +141,12 @@ impl Kernel {
         (event.readable || event.writable).then_some(Event { token: token.0, ..event })
     }
 
-    /// Takes up to `most` events. With none, the poll counts as asleep until `deadline`.
-    pub(super) fn collect(&mut self, fd: RawFd, most: usize, deadline: Time) -> Vec<Event> {
+    /// Takes up to `most` events.
+    pub(super) fn collect(&mut self, fd: RawFd, most: usize) -> Vec<Event> {
         self.descriptors.ring_alarms();
         let poll = self.descriptors.poll(fd).expect("not a poll");
         let edges: Vec<_> = poll.edges.drain(..most.min(poll.edges.len())).collect();
-        let events: Vec<_> = edges.into_iter().filter_map(|fd| self.level(fd)).collect();
-        let poll = self.descriptors.poll(fd).expect("not a poll");
-        poll.asleep_until = if events.is_empty() { deadline } else { Time::ZERO };
-        events
+        edges.into_iter().filter_map(|fd| self.level(fd)).collect()
     }
 
     /// Whether the poll holds an event that nobody has collected.
@@ -160,9 +155,8 @@ impl Kernel {
         poll.edges.iter().any(|&fd| self.level(fd).is_some())
     }
 
-    /// When the thread that last waited in this poll runs again, if nothing else happens.
-    pub fn wakes_at(&self, fd: RawFd) -> Time {
-        let Object::Poll(poll) = self.descriptors.object(fd) else { return Time::NEVER };
+    /// When a wait in this poll would be ended, if nothing else happened.
+    pub fn next_event(&self, fd: RawFd) -> Time {
         if self.has_events(fd) {
             return Time::ZERO;
         }
@@ -171,7 +165,7 @@ impl Kernel {
             watch.is_some_and(|watch| watch.poll == fd)
         };
         let alarm = self.descriptors.alarms.iter().find(is_own);
-        poll.asleep_until.min(alarm.map_or(Time::NEVER, |alarm| alarm.due))
+        alarm.map_or(Time::NEVER, |alarm| alarm.due)
     }
 
     /// The host's open polls, in the order that they were made.

@@ -31,8 +31,8 @@ pub struct Kernel {
     live: Vec<usize>,
 }
 
-/// Runs the rest of the world for a moment, and no further than the given time.
-type Bystander = Box<dyn FnMut(Time)>;
+/// Runs the rest of the world for a moment.
+type Bystander = Box<dyn FnMut()>;
 
 thread_local! {
     static NOW: Cell<Option<Time>> = const { Cell::new(None) };
@@ -72,8 +72,8 @@ pub(super) fn set_alarm(alarm: RawFd, at: Time) -> bool {
 }
 
 /// Lets `call` sleep in a poll, while `bystander` runs everybody else. Outside of this, and inside
-/// `bystander`, a poll that would sleep notes until when, and returns as if a signal had come.
-pub fn while_sleeping<R>(bystander: impl FnMut(Time) + 'static, call: impl FnOnce() -> R) -> R {
+/// `bystander`, a poll that would sleep returns as if a signal had come.
+pub fn while_sleeping<R>(bystander: impl FnMut() + 'static, call: impl FnOnce() -> R) -> R {
     BYSTANDER.set(Some(Box::new(bystander)));
     let result = call();
     BYSTANDER.take();

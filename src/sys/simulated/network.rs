@@ -49,8 +49,8 @@ pub struct End {
     pub read: usize,
     /// Nothing leaves this end before then.
     pub stalled_until: Time,
-    /// Reads of these bytes that emptied the kernel, and writes that found it full.
-    pub short_reads: u64,
+    /// Where each read of these bytes ended.
+    pub cuts: Vec<usize>,
     pub refused_writes: u64,
 
     fd: Option<RawFd>,
@@ -159,8 +159,8 @@ impl Kernel {
         let from = &mut self[side.far()];
         let mut waiting = &from.written[from.taken..from.arrived];
         let len = io::Read::read_vectored(&mut waiting, into)?;
-        from.short_reads += u64::from(len > 0 && waiting.is_empty());
         from.taken += len;
+        from.cuts.extend((len > 0).then_some(from.taken));
         from.read += if discards { 0 } else { len };
         if len > 0 || from.end_arrived {
             return Ok(len);

@@ -121,12 +121,12 @@ impl Poll {
         }
         let deadline = timeout.map_or(Time::NEVER, |timeout| now() + timeout);
         loop {
-            events.found = kernel(|kernel| kernel.collect(self.fd, events.capacity, deadline));
+            events.found = kernel(|kernel| kernel.collect(self.fd, events.capacity));
             if !events.is_empty() || now() >= deadline {
                 return Ok(());
             }
             let Some(mut bystander) = BYSTANDER.take() else { return Ok(()) };
-            bystander(deadline);
+            bystander();
             BYSTANDER.set(Some(bystander));
         }
     }

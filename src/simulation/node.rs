@@ -1,0 +1,116 @@
+//! One process: a socket in a context of its own, and what its program remembers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::ledger::Serial;
+use crate::link::{Commons, Ledger, Tally};
+use crate::message::RoutingId;
+use crate::options::{ContextOptions, Opt, Options, SocketType};
+use crate::runtime::tuning::EVENTS;
+use crate::runtime::{Reactor, ReactorLoop};
+use crate::socket::{Home, Route, Socket};
+use crate::sys::memory::Memory;
+use crate::sys::simulated::kernel;
+use crate::sys::{Events, Time};
+
+pub struct Node {
+    pub role: usize,
+    pub socket_type: SocketType,
+    pub socket: Socket,
+    pub is_open: bool,
+    pub home: Arc<Home>,
+    reactor: ReactorLoop,
+    reactor_poll: RawFd,
+    /// Between its runs the reactor stands at its wait, which ends then.
+    reactor_due: Time,
+    pub socket_poll: RawFd,
+
+    /// By id: the open requests, with the earliest that each may time out.
+    pub requests: BTreeMap<u64, (Serial, Time)>,
+    /// By id: the wait tokens that have yet to fire, with the record that was refused.
+    pub wait_tokens: BTreeMap<u64, Serial>,
+    pub debts: Vec<Debt>,
+    /// Every routing id that a ROUTER has had a route to.
+    pub names: BTreeSet<RoutingId>,
+    pub filters: BTreeSet<&'static [u8]>,
+    /// The roles whose address it has disconnected from; its own, if it has unbound.
+    pub removed: BTreeSet<usize>,
+}
+
+/// A request that has been received and not answered.
+pub struct Debt {
+    pub request: Serial,
+    pub source: RoutingId,
+    pub token: u64,
+}
+
+impl Node {
+    pub fn start(host: usize, role: usize, options: Options) -> Self {
+        kernel(|kernel| kernel.host = host);
+        let (handle, reactor) = Reactor::new().unwrap();
+        let memory = Memory { hard_limit: None, physical: 1 << 34 };
+        let ledger = Arc::new(Mutex::new(Ledger::new(ContextOptions::default(), memory)));
+        let home = Arc::new(Home::new(Commons::new(handle, ledger), 1));
+        let (socket_type, socket) = (options.socket_type, home.open(options).unwrap());
+        let polls = kernel(|kernel| kernel.polls_of(host));
+        let (requests, wait_tokens, debts, names, filters, removed) = Default::default();
+        Self {
+            role,
+            socket_type,
+            socket,
+            is_open: true,
+            home,
+            reactor,
+            reactor_poll: polls[0],
+            reactor_due: Time::ZERO,
+            socket_poll: polls[1],
+            requests,
+            wait_tokens,
+            debts,
+            names,
+            filters,
+            removed,
+        }
+    }
+
+    pub fn reactor_wakes_at(&self) -> Time {
+        kernel(|kernel| kernel.next_event(self.reactor_poll)).min(self.reactor_due)
+    }
+
+    pub fn run_reactor(&mut self) {
+        let events = &mut Events::with_capacity(EVENTS);
+        self.reactor.wait_and_tend(self.reactor_due, events, &self.home);
+        self.reactor_due = self.reactor.prepare(&self.home).unwrap();
+    }
+
+    pub fn set(&self, opt: Opt, value: i32) {
+        self.socket.set_options(&[(opt, &value.to_ne_bytes())]).unwrap();
+    }
+
+    /// Reading it takes no turn.
+    pub fn tally(&self) -> Tally {
+        self.socket.counters(None).unwrap()
+    }
+
+    /// The names that a ROUTER can send to now.
+    pub fn routes(&mut self) -> Vec<RoutingId> {
+        let mut routes = Vec::new();
+        let note = |snapshot: &[Route]| {
+            routes.extend(snapshot.iter().map(|route| route.id.clone()));
+            Ok(())
+        };
+        self.socket.routes(note).unwrap();
+        self.names.extend(routes.iter().cloned());
+        routes
+    }
+
+    pub fn close(&mut self, linger_ms: i32) {
+        self.set(Opt::Linger, linger_ms);
+        self.socket.close().unwrap();
+        self.is_open = false;
+    }
+}
