@@ -10,7 +10,7 @@
 enum {
     BURST_MAX = 32,
     /* Between bursts. This sets the share of a core that the soak takes. */
-    REST_MS_MAX = 36,
+    REST_MS_MAX = 54,
     REPORT_MS = 50,
     REPORTS_A_WEIGHING = 10,
     /* Small, so that a stopped peer soon fills its queues. */
