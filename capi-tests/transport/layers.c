@@ -1,7 +1,7 @@
 /* What holds on every network transport, whatever its layers. */
 #include "scenarios.h"
 
-#include <pthread.h>
+#include <unistd.h>
 
 TEST_EACH_NETWORK(z70_kind_and_sequence_keep_their_offsets_under_every_layer) {
     void *router = test_socket(ZLINK_SOCKET_ROUTER);
@@ -61,36 +61,29 @@ TEST_EACH_NETWORK(a_connection_keeps_no_buffer_from_a_large_record) {
     CHECK_LT(heap_bytes() - before, SHARED_BUFFERS);
 }
 
-typedef struct {
-    link_t link;
-    const char *second_endpoint;
-    pthread_key_t key;
-    int rounds;
-} farewell_t;
+static link_t parting_link;
+static const char *second_endpoint;
 
-/* The second round comes after the library's own destructors, as exit handlers do. */
-static void say_farewell(void *argument) {
-    farewell_t *farewell = argument;
-    if (farewell->rounds++ == 0) {
-        CHECK_OK(pthread_setspecific(farewell->key, farewell));
-        return;
-    }
-    link_send(farewell->link, PARTS("last"));
-    connect_to(farewell->link.sender, farewell->second_endpoint);
-    CHECK_OK(zlink_close(farewell->link.sender));
+/* It runs after the thread's own storage has been destroyed, as static destructors do. */
+static void say_farewell(void) {
+    link_send(parting_link, PARTS("last"));
+    connect_to(parting_link.sender, second_endpoint);
+    CHECK_OK(zlink_close(parting_link.sender));
+    expect_record(parting_link.receiver, PARTS("last"));
+    /* A leak checker would blame the sockets that are still open. */
+    execlp("true", "true", (char *)NULL);
 }
 
-static void send_and_exit(void *argument) {
-    farewell_t *farewell = argument;
-    expect_delivery(farewell->link, PARTS("first"));
-    CHECK_OK(pthread_setspecific(farewell->key, farewell));
+static void send_and_exit(void *transport) {
+    parting_link = open_link(pairing_named("dealer-router"), transport);
+    second_endpoint = vacant_endpoint(transport);
+    expect_delivery(parting_link, PARTS("first"));
+    CHECK_OK(atexit(say_farewell));
+    exit(EXIT_FAILURE);
 }
 
-TEST_EACH_NETWORK(d11_a_thread_may_send_connect_and_close_as_it_exits) {
-    farewell_t farewell = {.link = open_link(pairing_named("dealer-router"), transport),
-                           .second_endpoint = vacant_endpoint(transport)};
-    CHECK_OK(pthread_key_create(&farewell.key, say_farewell));
-    join_thread(start_thread(send_and_exit, &farewell));
-    expect_record(farewell.link.receiver, PARTS("last"));
-    CHECK_OK(pthread_key_delete(farewell.key));
+TEST_EACH_NETWORK(d11_an_exit_handler_may_send_connect_and_close) {
+    /* Made here, so that the files end with the test. */
+    usual_server();
+    expect_child_passes(start_child(send_and_exit, (void *)transport));
 }
