@@ -11,7 +11,7 @@
 #include "adapter.h"
 #include "harness/meter.h"
 
-#define BATCH_BYTES (128 * 1024)
+#define BATCH_BYTES (123 * 1024)
 /* Enough for a connection with one request in flight, and so for thousands of them. */
 #define SMALL_BATCH_BYTES 1024
 #define PAGE_BYTES 4096

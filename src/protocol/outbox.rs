@@ -9,8 +9,9 @@ use std::thread::LocalKey;
 use crate::message::{Message, Reusable, Spares};
 
 /// A batch of about this size goes out without waiting for more: large enough to make the system
-/// call's cost small, and small enough to stay in the cache.
-const BATCH_BYTES: usize = 128 << 10;
+/// call's cost small, and small enough to stay in the cache. With the record that ends it,
+/// it fits two of TCP's largest packets; 128 KiB would need a third for its last few bytes.
+const BATCH_BYTES: usize = 123 << 10;
 /// From this size a payload is written from its own storage; below it a copy is cheaper.
 const SPLICE_MIN: usize = 8 << 10;
 
