@@ -1,4 +1,4 @@
-# Shortcuts for working on libzlink. To install it, use CMake: see README.md.
+# Shortcuts for working on libzlink. To install it, see docs/install.md.
 
 JOBS ?= $(shell nproc)
 TOOLS := $(CURDIR)/build/tools
@@ -26,7 +26,8 @@ PYPANDOC_VERSION := 1.15
 PANDOC := build/tools/pandoc-$(PYPANDOC_VERSION)
 generate_manual = python3 docs/generate/generate.py --pandoc $(PANDOC)/pypandoc/files/pandoc
 
-.PHONY: library demo test interop interop-jvm memcheck fuzz bench bench-programs lint header manual tools
+.PHONY: library demo test package test-packages
+.PHONY: interop interop-jvm memcheck fuzz bench bench-programs lint header manual tools
 
 library: tools
 	$(call build,release,,all)
@@ -41,6 +42,16 @@ test: tools
 	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,all)
 	cd build/debug && ctest --parallel $(JOBS) --output-on-failure -R '$(or $(ONLY),.)'
 	@$(call list_skips,debug)
+
+# A .tar.gz and, where Debian's tools are, a .deb, in build/release.
+package: tools
+	$(call build,release,,package)
+
+# The ways into a program that compile Rust again or use the packages. ONLY=regex picks among them.
+test-packages: package
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,zlink_archive)
+	cd build/debug && PACKAGES='$(CURDIR)/build/release' \
+		ctest -C routes -L routes --output-on-failure --no-tests=error -R '$(or $(ONLY),.)'
 
 # Against peers in Python and Node, and Chromium. ARGS goes to pytest.
 interop: $(INTEROP_TOOLS)/installed interop/node_modules
@@ -100,6 +111,7 @@ lint:
 	cp Cargo.lock fuzz/
 	cd fuzz && cargo fmt --check && cargo clippy --target-dir ../target -- -D warnings
 	diff include/zlink.h $(fresh_header) || { echo 'include/zlink.h is stale: run make header'; exit 1; }
+	capi-tests/packaging/dependencies.py
 	ruff check .
 	ruff format --check .
 	git ls-files -z '*.py' ':!:*test*' | xargs -0r mypy --strict

@@ -17,23 +17,41 @@ set(zlink_STATIC_LIBRARY ${PROJECT_BINARY_DIR}/lib/libzlink.a)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 file(CREATE_LINK libzlink.so.0 ${PROJECT_BINARY_DIR}/lib/libzlink.so SYMBOLIC)
 
-# Only cargo knows what has changed, so it runs in every build.
-add_custom_command(OUTPUT zlink_always COMMAND ${CMAKE_COMMAND} -E true COMMENT "")
-set_source_files_properties(${PROJECT_BINARY_DIR}/zlink_always PROPERTIES SYMBOLIC TRUE)
+set(cargo_features)
+foreach(feature bolt hbase tls ws)
+  string(TOUPPER ZLINK_WITH_${feature} option)
+  if(${option})
+    list(APPEND cargo_features --features=${feature})
+  endif()
+endforeach()
+list(PREPEND cargo_features --no-default-features)
 
 # MAKEFLAGS would send cargo to a job server that make has not passed on.
 set(cargo_rustc ${CMAKE_COMMAND} -E env --unset=MAKEFLAGS --unset=MFLAGS
-    ${ZLINK_CARGO} rustc --locked --profile ${cargo_profile} --target-dir ${ZLINK_CARGO_TARGET_DIR})
+    ${ZLINK_CARGO} rustc --locked --profile ${cargo_profile} --target-dir ${ZLINK_CARGO_TARGET_DIR}
+    ${cargo_features})
 
+# Only cargo knows what has changed, so it runs in every build.
 # Threads and thread-local destructors may outlive a dlclose, so the code has to stay mapped.
-add_custom_command(OUTPUT ${zlink_LIBRARY} ${zlink_STATIC_LIBRARY} DEPENDS zlink_always
+# The unwinder stays the shared libgcc_s: with a private copy, a pthread_exit or an exception that
+# passes through Rust code aborts the process.
+add_custom_target(zlink_cargo ALL BYPRODUCTS ${zlink_LIBRARY}
   COMMAND ${cargo_rustc} --lib --crate-type cdylib,staticlib
           -- -Clink-arg=-Wl,-soname,libzlink.so.0,-z,nodelete
   COMMAND ${CMAKE_COMMAND} -E copy_if_different ${cargo_output}/libzlink.so ${zlink_LIBRARY}
-  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${cargo_output}/libzlink.a ${zlink_STATIC_LIBRARY}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMENT "Building libzlink with cargo" USES_TERMINAL VERBATIM)
-add_custom_target(zlink_cargo ALL DEPENDS ${zlink_LIBRARY} ${zlink_STATIC_LIBRARY})
+
+# Cargo writes both libraries at once, so the shared one tells when the static one has changed.
+find_program(ZLINK_GNU_LD NAMES ld.bfd ld REQUIRED)
+add_custom_command(OUTPUT ${zlink_STATIC_LIBRARY} DEPENDS ${zlink_LIBRARY} cmake/archive.cmake
+  COMMAND ${CMAKE_COMMAND} -DINPUT=${cargo_output}/libzlink.a -DSHARED=${zlink_LIBRARY}
+          -DOUTPUT=${zlink_STATIC_LIBRARY} -DSTRIP=$<CONFIG:Release> -DLD=${ZLINK_GNU_LD}
+          -DNM=${CMAKE_NM} -DOBJCOPY=${CMAKE_OBJCOPY} -DAR=${CMAKE_AR}
+          -P ${CMAKE_CURRENT_LIST_DIR}/archive.cmake
+  VERBATIM)
+add_custom_target(zlink_archive ALL DEPENDS ${zlink_STATIC_LIBRARY})
+add_dependencies(zlink_archive zlink_cargo)
 
 # The tool holds its own copy of the core, so it runs wherever it is put.
 if(ZLINK_BUILD_TOOL)
@@ -49,7 +67,7 @@ endif()
 set(zlink_SYSTEM_LIBRARIES pthread dl m)
 
 include(${CMAKE_CURRENT_LIST_DIR}/zlinkTargets.cmake)
-foreach(target zlink::zlink zlink::static libzlink libzlink-static)
-  set_target_properties(${target} PROPERTIES IMPORTED_GLOBAL TRUE)
-  add_dependencies(${target} zlink_cargo)
-endforeach()
+set_target_properties(zlink::zlink zlink::static libzlink libzlink-static
+  PROPERTIES IMPORTED_GLOBAL TRUE)
+add_dependencies(zlink::zlink zlink_cargo)
+add_dependencies(zlink::static zlink_archive)

@@ -1,5 +1,5 @@
-# Installs the libraries, the headers, their descriptions and the tool. No installed file names the
-# prefix, so an installation can be moved.
+# Installs the libraries, the headers, their descriptions, the tool and the manual. No installed
+# file names the prefix, so an installation can be moved.
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
@@ -10,6 +10,10 @@ install(FILES ${PROJECT_BINARY_DIR}/lib/libzlink.so ${zlink_STATIC_LIBRARY} TYPE
 if(ZLINK_BUILD_TOOL)
   install(PROGRAMS ${zlink_TOOL} TYPE BIN)
 endif()
+
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC
+  REGEX "/(docs/generate|CMakeLists[.]txt|[^/]*[.]cmake|demo[.]sh)$" EXCLUDE)
 
 file(RELATIVE_PATH pc_to_includedir
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -1,24 +1,26 @@
-# What a user of an installed libzlink relies on. Each test is a function of packaging.sh.
+# What a user of libzlink's packages relies on. Each function of installed.sh and routes.sh is a test.
 
 find_program(PKG_CONFIG NAMES pkg-config pkgconf REQUIRED)
 
 set(environment
   SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} LIBDIR=${CMAKE_INSTALL_LIBDIR}
-  VERSION=${PROJECT_VERSION} CMAKE=${CMAKE_COMMAND} PKG_CONFIG=${PKG_CONFIG}
-  CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
+  PREFIX=${CMAKE_INSTALL_PREFIX} VERSION=${PROJECT_VERSION} HAS_TOOL=$<BOOL:${ZLINK_BUILD_TOOL}>
+  CMAKE=${CMAKE_COMMAND} PKG_CONFIG=${PKG_CONFIG} CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
+  CARGO=${ZLINK_CARGO} TARGET_DIR=${ZLINK_CARGO_TARGET_DIR})
 
-if(ZLINK_BUILD_TOOL)
-  set(tool_test the_tool_runs_where_it_is_installed)
-endif()
+# Further arguments go to add_test.
+function(add_script_tests script)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script}.sh)
+  file(STRINGS ${script}.sh openings REGEX "^[a-z0-9_]+\\(\\) {$")
+  foreach(opening IN LISTS openings)
+    string(REPLACE "() {" "" test ${opening})
+    add_test(NAME packaging-${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh ${test} ${ARGN})
+    # Every install rewrites the build folder's manifest, and all of cargo's builds share a folder.
+    set_tests_properties(packaging-${test} PROPERTIES
+      ENVIRONMENT "${environment}" LABELS ${script} RESOURCE_LOCK install SKIP_RETURN_CODE 77)
+  endforeach()
+endfunction()
 
-foreach(test ${tool_test}
-    a_cxx_program_needs_only_the_installation
-    the_library_exports_exactly_the_functions_of_the_header
-    the_header_compiles_as_c99_and_cxx17
-    a_program_built_with_pkg_config_completes_requests
-    a_program_built_with_the_cmake_package_completes_requests)
-  add_test(NAME packaging-${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packaging.sh ${test})
-  # Every install rewrites the build folder's manifest.
-  set_tests_properties(packaging-${test} PROPERTIES
-    ENVIRONMENT "${environment}" RESOURCE_LOCK install)
-endforeach()
+add_script_tests(installed)
+# These take minutes, so only `make test-packages` asks for them.
+add_script_tests(routes CONFIGURATIONS routes)

@@ -59,7 +59,9 @@ const ADDITIONS: &[&str] = &[
     "reply_error",
     "drain",
     "peer_info",
+    #[cfg(feature = "ws")]
     "stream_messages",
+    #[cfg(feature = "ws")]
     "ws_origins",
 ];
 

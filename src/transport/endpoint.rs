@@ -77,6 +77,9 @@ static SCHEMES: &[Scheme] = &[
     scheme("hbases", Wire::Hbase, Carrier::Tls),
 ];
 
+/// Those that a build may lack.
+const OPTIONAL_SCHEMES: &[&str] = &["tls", "ws", "wss", "bolt", "bolts", "hbase", "hbases"];
+
 fn built_schemes() -> impl Iterator<Item = &'static Scheme> {
     SCHEMES.iter().filter(|scheme| scheme.carrier.is_built())
 }
@@ -135,7 +138,11 @@ impl Endpoint {
             .ok_or_else(|| error!(EINVAL, "expected scheme://address, as in tcp://host:5555"))?;
         let scheme = built_schemes().find(|scheme| scheme.name == name).ok_or_else(|| {
             let known: Vec<_> = built_schemes().map(|scheme| scheme.name).collect();
-            error!(EPROTONOSUPPORT, "the scheme is not one of {}", known.join(", "))
+            let fault = match OPTIONAL_SCHEMES.contains(&name) {
+                true => "was left out of this build of libzlink, which has",
+                false => "is not one of",
+            };
+            error!(EPROTONOSUPPORT, "the scheme {fault} {}", known.join(", "))
         })?;
         let (rest, path) =
             if scheme.carrier.has_websocket() { split_path(rest)? } else { (rest, "") };
