@@ -13,10 +13,12 @@ use crate::options::Options;
 use crate::protocol::Role;
 use crate::runtime::log::Level;
 use crate::sys::Time;
-use crate::transport::{Endpoint, Listener, Wire};
+use crate::transport::{Endpoint, Listener, Stage, Wire};
 
 /// Connections accepted in one turn, so that a crowd cannot starve those already in.
 const ACCEPTS: usize = 64;
+/// A TLS client counts as this many, since its first words cost a key exchange and a signature.
+const TLS_WEIGHT: usize = 32;
 /// With no descriptors left, no new edge announces the clients that wait.
 pub(super) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -148,7 +150,9 @@ impl Links {
     }
 
     pub(super) fn accept(&mut self, key: usize, now: Time) {
-        for _ in 0..ACCEPTS {
+        let mut accepted = 0;
+        while accepted < ACCEPTS {
+            accepted += 1;
             let Some(binding) = self.bindings.get_mut(key) else { return };
             binding.queued = false;
             if let (Door::Network(_), Err(error)) = (&self.bindings[key].door, self.check_remains())
@@ -169,6 +173,9 @@ impl Links {
             };
             match lane {
                 Ok(lane) => {
+                    if self.lanes[lane].stream.stage() == Stage::Tls {
+                        accepted += TLS_WEIGHT - 1;
+                    }
                     self.notice_lane(lane, NoticeKind::Accepted, self.lanes[lane].fd());
                     self.run_lane(lane, now);
                 }

@@ -62,7 +62,8 @@ option_table! {
         ReconnectIvlMax { Common RECONNECT_IVL_MAX = 0x300D } reconnect_ivl_max: i32 = 0, min 0;
         /// Milliseconds allowed for one dial; 0 leaves it to the system.
         ConnectTimeout { Common CONNECT_TIMEOUT = 0x3024 } connect_timeout: i32 = 0, min 0;
-        /// Milliseconds allowed for a handshake; 0 is no limit.
+        /// Milliseconds allowed for a handshake, and for a STREAM client that has been closed to take
+        /// more of what is left; 0 is no limit.
         HandshakeIvl { Common HANDSHAKE_IVL = 0x301D } handshake_ivl: i32 = 30000, min 0;
         /// Length of the listen queue. Starts at 65536 on STREAM.
         Backlog { Common BACKLOG = 0x300C } backlog: i32 = 100, min 0;
@@ -128,7 +129,7 @@ option_table! {
         /// The label on the content of our Bolt calls, such as a zlink_bolt_codec_t.
         BoltCodec { Common BOLT_CODEC = 0x3812 } bolt_codec: i32 = 1, min 0, max 255;
         /// Milliseconds without reading, or without writing, before a dialled Bolt connection sends
-        /// a heartbeat; 0 sends none.
+        /// a heartbeat; 0 sends none. Oneways wait this long for room before any is dropped.
         BoltHeartbeatIvl { Common BOLT_HEARTBEAT_IVL = 0x3813 }
             bolt_heartbeat_ivl: i32 = 15000, min 0;
         /// Milliseconds that a Bolt peer has to answer a heartbeat.
