@@ -83,8 +83,9 @@ impl State {
             (Some(1), false) => {
                 counts.remove(filter);
                 matcher.remove(filter, OURSELVES);
-                for peer in self.deliverable.clone() {
-                    self.sift_again(peer);
+                for peer in std::mem::take(&mut self.deliverable) {
+                    self.standings[peer].listed = false;
+                    self.sift(peer);
                 }
             }
             (Some(count), false) => {
