@@ -153,7 +153,8 @@ typedef enum zlink_option_t {
   ZLINK_OPT_RECONNECT_IVL_MAX = 0x300D, // int, 0 or more, default 0
   // Milliseconds allowed for one dial; 0 leaves it to the system.
   ZLINK_OPT_CONNECT_TIMEOUT = 0x3024, // int, 0 or more, default 0
-  // Milliseconds allowed for a handshake; 0 is no limit.
+  // Milliseconds allowed for a handshake, and for a STREAM client that has been closed to take
+  // more of what is left; 0 is no limit.
   ZLINK_OPT_HANDSHAKE_IVL = 0x301D, // int, 0 or more, default 30000
   // Length of the listen queue. Starts at 65536 on STREAM.
   ZLINK_OPT_BACKLOG = 0x300C, // int, 0 or more, default 100
@@ -215,7 +216,7 @@ typedef enum zlink_option_t {
   // The label on the content of our Bolt calls, such as a zlink_bolt_codec_t.
   ZLINK_OPT_BOLT_CODEC = 0x3812, // int, 0 to 255, default 1
   // Milliseconds without reading, or without writing, before a dialled Bolt connection sends
-  // a heartbeat; 0 sends none.
+  // a heartbeat; 0 sends none. Oneways wait this long for room before any is dropped.
   ZLINK_OPT_BOLT_HEARTBEAT_IVL = 0x3813, // int, 0 or more, default 15000
   // Milliseconds that a Bolt peer has to answer a heartbeat.
   ZLINK_OPT_BOLT_HEARTBEAT_TIMEOUT = 0x3814, // int, 1 or more, default 1000

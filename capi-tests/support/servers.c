@@ -75,13 +75,16 @@ static const dialect_t bolt = {no_opening, bolt_question, bolt_answer, bolt_anno
 static const dialect_t hbase = {hbase_opening, hbase_question, hbase_answer, hbase_announcement};
 static const dialect_t stream = {no_opening, stream_question, stream_answer, stream_announcement};
 
+static const dialect_t *router_dialect(const transport_t *row) {
+    return is_zmp(row) ? &zmp : row->traits & SCHEME_BOLT ? &bolt : &hbase;
+}
+
 void register_for_servers(const char *name, test_fn *run, unsigned traits, bool streams) {
     traits |= TRANSPORT_NETWORK;
     for (const transport_t *row = transports; row < transports + scheme_count; row++) {
         if ((row->traits & traits) != traits)
             continue;
-        const dialect_t *dialect = is_zmp(row) ? &zmp : row->traits & SCHEME_BOLT ? &bolt : &hbase;
-        register_test(name, run, row, row->name, dialect, NULL);
+        register_test(name, run, row, row->name, router_dialect(row), NULL);
         char label[32];
         snprintf(label, sizeof label, "stream-%s", row->name);
         if (streams && is_zmp(row))
@@ -95,6 +98,12 @@ server_t *new_server(const transport_t *transport, const dialect_t *dialect) {
                                             : test_socket(ZLINK_SOCKET_ROUTER),
                          transport, dialect, NULL};
     return server;
+}
+
+server_t *server_named(const char *label) {
+    if (strncmp(label, "stream-", strlen("stream-")) == 0)
+        return new_server(transport_named(label + strlen("stream-")), &stream);
+    return new_server(transport_named(label), router_dialect(transport_named(label)));
 }
 
 bool is_stream(const server_t *server) {

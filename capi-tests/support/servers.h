@@ -23,6 +23,8 @@ typedef struct {
 } server_t;
 
 server_t *new_server(const transport_t *transport, const dialect_t *dialect);
+/* By its label in a test's name, such as "bolt" or "stream-ws". */
+server_t *server_named(const char *label);
 bool is_stream(const server_t *server);
 /* Binds a fresh endpoint, with the options as they are now. */
 void start_server(server_t *server);

@@ -1,0 +1,201 @@
+/* What peers leave behind, and connections that are on their way out. */
+#include "clients.h"
+
+#include <unistd.h>
+
+enum { REMAINS = 64 * MIB, VISIT = MIB };
+
+static bool is_refusing(void *socket) {
+    const zlink_counters_t totals = totals_of(socket);
+    return strstr(totals.last_failure, "left too many records unread");
+}
+
+static void expect_visits(void *socket, int visits) {
+    zlink_record_t *record = test_record();
+    for (int i = 0; i < visits; i++) {
+        CHECK_OK(zlink_record_recv(socket, record, RECV_WAIT));
+        CHECK_EQ(last_part_size(record), VISIT);
+    }
+}
+
+TEST_ON(clients_that_send_and_leave_are_held_off_until_the_program_has_received,
+        "tcp", "stream-tcp", RPC_SERVERS) {
+    start_server(server);
+    const bytes_t visit = record_bytes(server, VISIT);
+    int visits = 0;
+    start_metering();
+    for (; !is_refusing(server->socket); visits++) {
+        CHECK_LE(visits, REMAINS / VISIT);
+        raw_t *client = raw_dial(server->endpoint);
+        WAIT_UNTIL(is_refusing(server->socket) ||
+                   take_events(server->socket, ZLINK_EVENT_ACCEPTED));
+        if (is_refusing(server->socket)) break;
+        raw_write(client, server->dialect->opening(""));
+        pour(client, visit, visit.size);
+        raw_finish(client);
+        await_event(server->socket, EVENT_PEER_LOST);
+    }
+    CHECK_GT(visits, REMAINS / VISIT / 2);
+    CHECK_EQ(await_event(server->socket, ZLINK_EVENT_ACCEPT_FAILED).value, ENOBUFS);
+    raw_t *late = raw_dial(server->endpoint);
+    raw_write(late, server->dialect->opening(""));
+    raw_write(late, record_bytes(server, 7));
+    expect_no_event(server->socket, ZLINK_EVENT_ACCEPTED);
+    CHECK_CAPPED(REMAINS + REMAINS / 2);
+
+    zlink_record_t *record = test_record();
+    size_t bytes = 0;
+    for (int i = 0; i <= visits; i++, bytes += last_part_size(record))
+        CHECK_OK(zlink_record_recv(server->socket, record, RECV_WAIT));
+    CHECK_EQ(bytes, (size_t)visits * VISIT + 7);
+}
+
+TEST(a_server_that_sends_and_leaves_is_not_redialled_until_the_program_has_received) {
+    void *dealer = test_socket(ZLINK_SOCKET_DEALER);
+    set_int(dealer, ZLINK_OPT_RECONNECT_IVL, 1);
+    raw_t *listener = raw_listen(IPC);
+    const bytes_t visit = zmp_data(RECORD(zeros(VISIT)));
+    connect_to(dealer, listener->endpoint);
+    int visits = 0;
+    for (;; visits++) {
+        CHECK_LE(visits, REMAINS / VISIT);
+        WAIT_UNTIL(is_refusing(dealer) || raw_readable(listener, 1));
+        if (is_refusing(dealer)) break;
+        raw_t *server = zmp_accept(listener, ZLINK_SOCKET_ROUTER, "server").application;
+        raw_write(server, visit);
+        raw_close(server);
+    }
+    expect_visits(dealer, visits);
+    raw_accept(listener);
+}
+
+/* ---- STREAM ---- */
+
+typedef struct {
+    void *server;
+    raw_t *client;
+    size_t owed;
+} dismissal_t;
+
+/* The server has closed a client with more queued for it than the kernel holds. */
+static dismissal_t dismiss_client(int patience_ms) {
+    void *server = stream_socket(ZLINK_STREAM_RECV_MODE_RAW);
+    raw_t *client = raw_dial(bind_any(server, IPC));
+    raw_write(client, BYTES("x"));
+    const zlink_routing_id_t *id = receive(server).source;
+    set_int(server, ZLINK_OPT_HANDSHAKE_IVL, patience_ms);
+    send_to(server, id, RECORD(zeros(4 * MIB)));
+    send_to(server, id, PARTS(""));
+    return (dismissal_t){server, client, 4 * MIB};
+}
+
+TEST(a_closed_stream_client_that_never_reads_loses_its_descriptor_and_the_rest_is_counted) {
+    const dismissal_t it = dismiss_client(50);
+    WAIT_UNTIL(totals_of(it.server).dropped[ZLINK_DROP_UNSENT] == 1);
+    CHECK_LT(raw_read_to_end(it.client).size, it.owed);
+}
+
+TEST(a_closed_stream_client_that_reads_slowly_gets_everything) {
+    enum { STEPS = 8 };
+    const int patience_ms = stretched(1000);
+    int64_t last_read = now_ms();
+    const dismissal_t it = dismiss_client(patience_ms);
+    for (size_t step = 0; step < STEPS; step++) {
+        sleep_ms(patience_ms * 3 / 10);
+        for (size_t left = it.owed / STEPS; left > 0; last_read = now_ms()) {
+            char data[64 * KIB];
+            const ssize_t count =
+                read(it.client->fd, data, left < sizeof data ? left : sizeof data);
+            if (now_ms() - last_read >= patience_ms) skip("this process was held up for a second");
+            CHECK_GT(count, 0);
+            left -= (size_t)count;
+        }
+    }
+    raw_expect_end(it.client);
+}
+
+TEST(a_stream_client_that_half_closes_is_heard_and_then_gone) {
+    void *server = stream_socket(ZLINK_STREAM_RECV_MODE_RAW);
+    raw_t *client = raw_dial(bind_any(server, TCP));
+    raw_write(client, BYTES("question"));
+    raw_finish(client);
+    raw_expect_end(client);
+    CHECK_FAILS(try_send(server, expect_record(server, PARTS("question")).source, PARTS("answer"),
+                         SEND_WAIT, NULL),
+                ZLINK_SUBMIT_NOT_CONNECTED, EHOSTUNREACH);
+}
+
+/* ---- HBase ---- */
+
+TEST(compressed_calls_that_wait_for_room_outlive_a_failed_reply) {
+    enum { CALLS = 30 };
+    void *server = test_socket(ZLINK_SOCKET_ROUTER);
+    set_int64(server, ZLINK_OPT_RCVHWM, 1000);
+    bytes_t bytes = LZ4_HELLO;
+    for (int i = 0; i < CALLS; i++)
+        bytes = JOIN(bytes, request_with(i, NO_BYTES, big_endian(i, 1), lz4_of_42_cells()));
+    raw_t *client = raw_client(server, bytes);
+    WAIT_UNTIL(totals_of(server).waiting == 1);
+    raw_reset(client);
+    for (int i = 0; i < CALLS; i++) {
+        const incoming_t call = receive(server);
+        CHECK_BYTES(call.record.parts[1], big_endian(i, 1));
+        try_reply(server, call, PARTS("done"));
+        CHECK_LE(totals_of(server).waiting, 1);
+    }
+    await_event(server, ZLINK_EVENT_DISCONNECTED);
+    CHECK_GT(totals_of(server).dropped[ZLINK_DROP_UNSENT], 0);
+}
+
+/* ---- Redials ---- */
+
+TEST(a11_a_drained_socket_redials_nothing) {
+    void *worker = test_socket(ZLINK_SOCKET_ROUTER), *broker = test_socket(ZLINK_SOCKET_DEALER);
+    const char *endpoint = join_sockets(broker, worker, TCP);
+    CHECK_OK(zlink_drain(worker, PATIENCE_MS));
+    drop_socket(broker);
+    await_event(worker, ZLINK_EVENT_DISCONNECTED);
+    void *successor = test_socket(ZLINK_SOCKET_DEALER);
+    bind_to(successor, endpoint);
+    expect_no_event(successor, ZLINK_EVENT_ACCEPTED);
+    CHECK_EQ(totals_of(worker).redials, 0);
+}
+
+static atomic_int warnings;
+
+static void count_warning(zlink_log_level_t level MAYBE_UNUSED, const char *line MAYBE_UNUSED,
+                          void *user MAYBE_UNUSED) {
+    warnings++;
+}
+
+static void stop_counting(void *unused MAYBE_UNUSED) {
+    CHECK_OK(zlink_set_log_level(ZLINK_LOG_OFF));
+    CHECK_OK(zlink_set_log_sink(NULL, NULL));
+}
+
+TEST_ON(a03_a_client_that_is_refused_on_every_redial_fills_neither_sides_log, RPC_SERVERS) {
+    enum { REdialectLS = 40 };
+    void *client = test_socket(ZLINK_SOCKET_DEALER);
+    set_int(client, ZLINK_OPT_RECONNECT_IVL, 1);
+    set_text(client, ZLINK_OPT_HBASE_SERVICE, "Unknown");
+    warnings = 0;
+    CHECK_OK(zlink_set_log_sink(count_warning, NULL));
+    CHECK_OK(zlink_set_log_level(ZLINK_LOG_WARN));
+    defer(STAGE_ABANDON, stop_counting, NULL);
+    if (is_on(server, "hbase")) {
+        start_server(server);
+        CHECK_OK(zlink_connect(client, server->endpoint));
+        WAIT_UNTIL(totals_of(client).redials >= REdialectLS);
+    } else {
+        start_server(server);
+        raw_t *listener = raw_listen(TCP);
+        CHECK_OK(zlink_connect(client, text_of("bolt%s", strchr(listener->endpoint, ':'))));
+        for (int i = 0; i < REdialectLS; i++)
+            FOR_EACH(raw_t *, stranger, raw_accept(listener), raw_dial(server->endpoint)) {
+                raw_write(stranger, BYTES("not Bolt"));
+                raw_expect_end(stranger);
+            }
+    }
+    WAIT_UNTIL(warnings >= 2);
+    CHECK_LT(warnings, REdialectLS / 2);
+}

@@ -1,0 +1,76 @@
+/* A ROUTER with all its reply tokens live. Costs are compared with the same work done earlier. */
+#include "clients.h"
+
+enum { TOKENS = 65536, CLIENTS = 400, BATCH = 4096 };
+
+static raw_t *dealer_at(const char *endpoint) {
+    return zmp_dial(endpoint, ZLINK_SOCKET_DEALER, "").application;
+}
+
+/* Receives this many requests of one new client, and answers none. `last` holds the last. */
+static void hoard(void *router, const char *endpoint, int count, zlink_record_t *last) {
+    raw_t *client = dealer_at(endpoint);
+    for (int first = 0; first < count; first += BATCH) {
+        const int batch = count - first < BATCH ? count - first : BATCH;
+        raw_write(client, zmp_requests(first + 1, batch));
+        for (int i = 0; i < batch; i++) CHECK_OK(zlink_record_recv(router, last, RECV_WAIT));
+    }
+}
+
+static void add_askers(void *router, const char *endpoint, int clients, int requests) {
+    const uint64_t waiting = totals_of(router).waiting + (uint64_t)clients * requests;
+    const bytes_t bytes = zmp_requests(1, requests);
+    for (int i = 0; i < clients; i++) raw_write(dealer_at(endpoint), bytes);
+    WAIT_UNTIL(totals_of(router).waiting == waiting);
+}
+
+/* Frees the one token in `last` and takes the next request with it, over and over. */
+static int64_t cost_of_rotating(void *router, zlink_record_t *last, int times) {
+    const int64_t before = cpu_ms();
+    for (int i = 0; i < times; i++) {
+        CHECK_OK(zlink_reply_discard(router, &last->source, last->token));
+        CHECK_OK(zlink_record_recv(router, last, RECV_NOW));
+    }
+    return cpu_ms() - before;
+}
+
+TEST(a_freed_token_costs_the_same_however_many_clients_wait_for_it) {
+    enum { TIMES = 10000 };
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    const char *endpoint = bind_any(router, IPC);
+    zlink_record_t *last = test_record();
+    hoard(router, endpoint, TOKENS, last);
+    add_askers(router, endpoint, 1, TIMES);
+    const int64_t for_one = cost_of_rotating(router, last, TIMES);
+    add_askers(router, endpoint, CLIENTS, TIMES / CLIENTS);
+    CHECK_LT(cost_of_rotating(router, last, TIMES), 5 * for_one + stretched(20));
+}
+
+TEST(a_freed_token_passes_over_a_request_that_has_expired) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    const char *endpoint = bind_any(router, IPC);
+    zlink_record_t *last = test_record();
+    hoard(router, endpoint, TOKENS, last);
+    bolt_frame_t hasty = request_frame(1);
+    hasty.timeout = 1;
+    write_bolt(raw_dial(bind_bolt(router)), hasty);
+    WAIT_UNTIL(totals_of(router).waiting == 1);
+    add_askers(router, endpoint, 1, 1);
+    sleep_ms(20);
+    cost_of_rotating(router, last, 1);
+    CHECK_EQ(totals_of(router).dropped[ZLINK_DROP_EXPIRED], 1);
+}
+
+TEST(unbinding_a_crowd_costs_less_than_receiving_its_requests_did) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    const char *kept = bind_any(router, IPC), *removed = bind_any(router, IPC);
+    zlink_record_t *theirs = test_record(), *others = test_record();
+    const int64_t began = cpu_ms();
+    for (int i = 0; i < CLIENTS; i++) hoard(router, removed, 1, theirs);
+    hoard(router, kept, TOKENS - CLIENTS, others);
+    const int64_t received = cpu_ms();
+    CHECK_OK(zlink_unbind(router, removed));
+    CHECK_LT(cpu_ms() - received, received - began + stretched(20));
+    CHECK_EQ(zlink_reply_discard(router, &theirs->source, theirs->token), ZLINK_SUBMIT_NOT_FOUND);
+    CHECK_OK(zlink_reply_discard(router, &others->source, others->token));
+}
