@@ -123,7 +123,7 @@ header: | $(PANDOC)
 
 # Those pages and zlink(1). With ARGS=--check it only fails if one is stale.
 manual: tools | $(PANDOC)
-	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TESTS=ON,zlink_tool)
+	$(call build,debug,-DCMAKE_BUILD_TYPE=Debug -DZLINK_BUILD_TOOL=ON,zlink_tool)
 	$(generate_manual) --tool build/debug/bin/zlink $(ARGS)
 
 $(PANDOC):

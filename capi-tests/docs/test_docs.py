@@ -71,6 +71,11 @@ class Manual(unittest.TestCase):
                     broken.append(f"{path.name}: {link}")
         self.assertEqual(broken, [])
 
+    def test_the_readme_links_to_every_page(self):
+        readme = PAGES[ROOT / "README.md"]
+        pages = [path.name for path in ROOT.glob("docs/*.md")]
+        self.assertEqual([name for name in pages if f"(docs/{name})" not in readme], [])
+
     def test_every_function_and_option_named_is_in_the_header(self):
         header = (ROOT / "include/zlink.h").read_text()
         named = r"`(zlink_[a-z_]+|ZLINK_\w*OPT_\w+)"

@@ -164,7 +164,7 @@ pub enum zlink_send_complete_result_t {
     ZLINK_SEND_ADMITTED = 0,
     /// The target was unbound or disconnected by this program.
     ZLINK_SEND_NOT_FOUND = 801,
-    /// The STREAM client has gone.
+    /// The target has gone for good: a STREAM client, or another whose routing id was made up here.
     ZLINK_SEND_NOT_CONNECTED = 802,
     /// Never reported.
     ZLINK_SEND_TIMED_OUT = 803,
