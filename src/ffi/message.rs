@@ -92,12 +92,13 @@ pub unsafe extern "C" fn zlink_msg_init_data(
     hint: *mut c_void,
 ) -> zlink_config_result_t {
     // SAFETY: the pointer rule, and the terms above, which are those of `wrap`.
-    status(|| unsafe {
+    let lend = || unsafe {
         let msg = output(msg, EFAULT, "msg")?;
         bytes(data, size, "data")?;
         msg.write(Message::wrap(data, size, ffn, hint));
-        Ok(())
-    })
+        Ok(Status::OK)
+    };
+    lend().unwrap_or_else(|error| apart(|| Err(error)))
 }
 
 /// Releases the payload. The message is invalid until it is initialised again.

@@ -1,7 +1,7 @@
 //! The five calls that submit a record.
 
 use std::ffi::{c_char, c_void};
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::slice;
 
 use super::args::{c_str, input, longest, may_wait, null, store};
@@ -92,9 +92,10 @@ pub unsafe fn with_parts<A, T>(
         return Err(no_message());
     }
     let result = call(socket, arguments, taken.0);
-    if let [only] = taken.0 {
-        only.clear();
-        std::mem::forget(taken);
+    // Dropping would do the same, through a call.
+    match &mut *ManuallyDrop::new(taken).0 {
+        [only] => only.clear(),
+        many => many.iter_mut().for_each(Message::clear),
     }
     result
 }

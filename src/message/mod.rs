@@ -91,6 +91,16 @@ impl Message {
         Self::from_body(INLINE, Body { inline: MaybeUninit::uninit() }, 0)
     }
 
+    /// As writing [`Self::empty`], in two stores.
+    ///
+    /// # Safety
+    /// `slot` is room for a message.
+    #[inline(always)]
+    unsafe fn write_empty(slot: *mut Self) {
+        // SAFETY: the caller's promise, and an inline body may be uninitialised.
+        unsafe { ((*slot).tag, (*slot).len) = (INLINE, 0) };
+    }
+
     /// Makes a message of `len` bytes in `slot`, and returns where the caller is to write them. It
     /// is built in place: moving one that has only just been written stalls the processor.
     #[inline(always)]
@@ -362,5 +372,11 @@ pub fn payload_len(parts: &[Message]) -> usize {
     fn of_many(parts: &[Message]) -> usize {
         parts.iter().fold(0, |sum, part| (sum + part.len()).min(isize::MAX as usize))
     }
-    if let [only] = parts { only.len() } else { of_many(parts) }
+    match parts {
+        [only] => only.len(),
+        // A publication, and the requests of Bolt and HBase.
+        [a, b] => (a.len() + b.len()).min(isize::MAX as usize),
+        [a, b, c] => (a.len() + b.len()).saturating_add(c.len()).min(isize::MAX as usize),
+        _ => of_many(parts),
+    }
 }

@@ -27,8 +27,8 @@ impl Parts {
         let first = Block::new(len.saturating_mul(size_of::<Message>()))?.data().cast::<Message>();
         // SAFETY: the block has room for `len` messages, which is not 0, and is aligned to 16.
         unsafe {
-            first.write(Message::empty());
-            (1..len).for_each(|index| first.add(index).write(Message::empty()));
+            Message::write_empty(first.as_ptr());
+            (1..len).for_each(|index| Message::write_empty(first.add(index).as_ptr()));
         }
         Ok(Self { first, len })
     }

@@ -89,6 +89,15 @@ impl Outbox {
         self.open.bytes.extend_from_slice(bytes);
     }
 
+    /// Appends as many bytes as `write` says that it has put at the start of its room.
+    #[inline(always)]
+    pub fn put_with<const N: usize>(&mut self, write: impl FnOnce(&mut [u8; N]) -> usize) {
+        self.put(&[0; N]);
+        let bytes = &mut self.open.bytes;
+        let len = write(bytes.last_chunk_mut().expect("the room has just been added"));
+        bytes.truncate(bytes.len() - N + len);
+    }
+
     /// Appends a payload, sharing a large one in place of copying it.
     #[inline]
     pub fn put_part(&mut self, part: &Message) {

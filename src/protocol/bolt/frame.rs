@@ -1,7 +1,5 @@
 //! The fixed head of a frame, in its four layouts.
 
-use smallvec::SmallVec;
-
 use super::status;
 use crate::error;
 use crate::error::Result;
@@ -205,13 +203,16 @@ impl Frame {
     #[inline(always)]
     fn put(self, parts: &[Message; PARTS], outbox: &mut Outbox) {
         let lens = pack([parts[0].len(), parts[1].len(), parts[2].len()]);
-        self.put_head(lens, outbox);
+        outbox.put_with(
+            #[inline(always)]
+            |room| self.write_head(lens, room),
+        );
         parts.iter().filter(|part| !part.is_empty()).for_each(|part| outbox.put_part(part));
         if self.dialect.has_crc() {
-            let mut head = SmallVec::<[u8; HEAD_MAX]>::new();
-            self.put_head(lens, &mut head);
+            let mut head = [0; HEAD_MAX];
+            let len = self.write_head(lens, &mut head);
             let mut crc = crc32fast::Hasher::new();
-            crc.update(&head);
+            crc.update(&head[..len]);
             parts.iter().for_each(|part| crc.update(part));
             outbox.put(&crc.finalize().to_be_bytes());
         }
@@ -219,7 +220,8 @@ impl Frame {
 
     /// Field by field: copying a head that has only just been assembled stalls the processor.
     #[inline(always)]
-    fn put_head(self, lens: u64, sink: &mut impl Sink) {
+    fn write_head(self, lens: u64, room: &mut [u8; HEAD_MAX]) -> usize {
+        let mut sink = Sink { room, len: 0 };
         match self.dialect.version {
             Version::V1 => sink.put([1]),
             Version::V2_1 => sink.put([2, 1]),
@@ -245,23 +247,20 @@ impl Frame {
             Purpose::HeartbeatAck => sink.put(status::SUCCESS.to_be_bytes()),
         }
         sink.put(lens.to_be_bytes());
+        sink.len
     }
 }
 
 /// Takes fields whose size is known when compiling, so that each is one store.
-trait Sink {
-    fn put<const N: usize>(&mut self, field: [u8; N]);
+struct Sink<'a> {
+    room: &'a mut [u8; HEAD_MAX],
+    len: usize,
 }
 
-impl Sink for Outbox {
+impl Sink<'_> {
     #[inline(always)]
     fn put<const N: usize>(&mut self, field: [u8; N]) {
-        Outbox::put(self, &field);
-    }
-}
-
-impl Sink for SmallVec<[u8; HEAD_MAX]> {
-    fn put<const N: usize>(&mut self, field: [u8; N]) {
-        self.extend_from_slice(&field);
+        self.room[self.len..][..N].copy_from_slice(&field);
+        self.len += N;
     }
 }
