@@ -16,7 +16,7 @@
 typedef enum { ALLOCATIONS, WRITES, READS, OTHER_CALLS, COST_KINDS } cost_kind_t;
 
 /* A spin that waits for a moment to pass must still end. */
-enum { NS_PER_CLOCK_READ = 10, NS_PER_SECOND = 1000000000 };
+enum { NS_PER_CLOCK_READ = 10, NS_PER_SECOND = 1000000000, NAP_MS = 100 };
 
 static atomic_long costs[COST_KINDS];
 static atomic_bool metering;
@@ -87,7 +87,11 @@ int epoll_wait(int poll, struct epoll_event *events, int room, int timeout) {
         pthread_mutex_unlock(&gate);
     } else if (is_metering_thread && found == 0 && timeout != 0) {
         pthread_mutex_unlock(&gate);
-        found = wait(poll, events, room, timeout);
+        /* After a short write, only the reactor's next tick goes on, so time must pass in the end. */
+        const int nap_ms = timeout < 0 || timeout > NAP_MS ? NAP_MS : timeout;
+        found = wait(poll, events, room, nap_ms);
+        if (found == 0)
+            slow_clock_ns += (int64_t)nap_ms * (NS_PER_SECOND / 1000);
         pthread_mutex_lock(&gate);
     }
     costs[OTHER_CALLS] += found > 0;
