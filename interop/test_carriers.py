@@ -143,7 +143,7 @@ def test_a_tls_stream_carries_plain_bytes_and_ends_with_close_notify(
 
 @each_websocket
 def test_a_websockets_client_is_served(scheme, open_socket, authority, dial_websocket):
-    router = open_socket("ROUTER", linger=1000, **authority.options())
+    router = open_socket("ROUTER", linger=PATIENCE_S * 1000, **authority.options())
     connection = dial_websocket(router.bind(f"{scheme}://127.0.0.1:*"))
     peer = over_websocket("DEALER", connection)
     assert connection.ping().wait(PATIENCE_S)
