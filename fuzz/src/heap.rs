@@ -1,8 +1,11 @@
 //! Counts the heap by standing in front of glibc's allocator, which payloads use directly.
 
 use std::ffi::c_void;
+use std::hint::black_box;
 use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
+
+use zlink::message::Message;
 
 /// Buffers that a thread makes once.
 const FIXED_BYTES: usize = 1 << 20;
@@ -24,6 +27,12 @@ pub fn peak_of<T>(work: impl FnOnce() -> T) -> (T, usize) {
 pub fn assert_follows_input(peak: usize, received: usize, inflated: usize) {
     let allowed = FIXED_BYTES + BYTES_PER_BYTE * received + inflated;
     assert!(peak <= allowed, "{received} bytes of input took {peak} of heap");
+}
+
+/// The bounds would all hold if the linker had left the counting out.
+pub fn assert_is_counted() {
+    let (_, peak) = peak_of(|| black_box(Message::with_size(4 * FIXED_BYTES)));
+    assert!(peak >= 4 * FIXED_BYTES);
 }
 
 unsafe extern "C" {

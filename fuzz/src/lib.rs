@@ -51,6 +51,7 @@ impl Settings {
 /// Puts valid inputs in the corpus, which is the program's first argument. They are made by the
 /// encoders of the day, so they never go stale.
 pub fn sow(seeds: impl FnOnce(&mut dyn FnMut(Settings, &[u8]))) {
+    heap::assert_is_counted();
     let Some(corpus) = env::args_os().nth(1).map(PathBuf::from).filter(|it| it.is_dir()) else {
         return;
     };
