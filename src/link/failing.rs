@@ -5,8 +5,8 @@ use std::net::Shutdown;
 use super::lane::Phase;
 use super::peer::Channel;
 use super::{
-    DisconnectReason, Ending, Failure, FailureKind, FailureStage, LinkEvent, Links, NoticeKind,
-    Origin, PeerId, Unit,
+    DisconnectReason, DropCause, Ending, Failure, FailureKind, FailureStage, LinkEvent, Links,
+    NoticeKind, Origin, PeerId, Unit,
 };
 use crate::error::{self, Error};
 use crate::protocol::{Fault, FaultDetail, Step, StreamKind};
@@ -141,6 +141,10 @@ impl Links {
     pub(super) fn end_peer(&mut self, id: PeerId, ending: Ending) {
         let peer = &mut self.peers[id];
         if !std::mem::take(&mut peer.live) {
+            // Its own side may have been attached, and have sent records.
+            let records = peer.inbox.len() + peer.replies.len();
+            self.counters.past_traffic.received_records += records as u64;
+            self.counters.count_drops(DropCause::Unwanted, records);
             self.peers.remove(id);
             return;
         }

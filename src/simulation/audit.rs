@@ -78,8 +78,10 @@ impl World {
             let admissions = stream.records.iter().map(|&serial| self.entry(serial).admitted);
             let in_order = [None].into_iter().chain(admissions).is_sorted_by(|a, b| a < b);
             assert!(in_order, "{:?} took records out of order, or refused ones", stream.side);
-            for &serial in &stream.records {
-                let copy = stream.to.filter(|_| self.is_publisher(self.entry(serial).sender));
+            // A publisher may not have heard yet that a subscriber's last connection has ended.
+            let copy = stream.to.filter(|_| stream.from.is_some_and(|it| self.is_publisher(it)));
+            let len = if copy.is_some() { stream.read } else { stream.records.len() };
+            for &serial in &stream.records[..len] {
                 assert!(carriers.insert((serial, copy), at).is_none(), "{serial} was sent twice");
             }
         }

@@ -13,7 +13,6 @@ mod faults;
 mod ledger;
 mod node;
 mod program;
-#[cfg(feature = "bolt")]
 mod regressions;
 mod world;
 

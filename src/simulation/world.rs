@@ -210,7 +210,7 @@ impl World {
         });
     }
 
-    fn run_reactor_if_awake(&mut self, node: usize) -> bool {
+    pub fn run_reactor_if_awake(&mut self, node: usize) -> bool {
         let is_awake = self.nodes[node].reactor_wakes_at() <= now();
         if is_awake {
             self.nodes[node].run_reactor();
