@@ -36,6 +36,6 @@ fn main() -> Result<()> {
     // A socket is a handle, as in C: dropping it does not close it.
     dealer.close()?;
     server.join().expect("the server does not panic")?;
-    context.terminate();
+    context.terminate()?;
     Ok(())
 }

@@ -76,7 +76,7 @@ impl Block {
     pub fn recycled(size: usize) -> Option<Self> {
         let class = match size {
             ..=FINE_MAX => (size - 1) / 32,
-            ..=RECYCLED_MAX => class_of(size).0,
+            _ if size <= RECYCLED_MAX => class_of(size).0,
             _ => return None,
         };
         with_shelves(
