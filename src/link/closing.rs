@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::net::Shutdown;
 use std::time::Duration;
 
-use super::lane::{Lane, Phase};
+use super::lane::{Lane, Phase, both};
 use super::peer::Channel;
 use super::{DisconnectReason, Ending, Failure, FailureStage, Links, Origin, PeerId, Unit};
 use crate::error;
@@ -153,7 +153,7 @@ impl Links {
         let reason = self.local_reason();
         match self.peers[peer].channel {
             Channel::Wire { application, completion } => {
-                let lanes = || [Some(application), completion].into_iter().flatten();
+                let lanes = || both(application, completion);
                 for id in lanes() {
                     self.notice_disconnect(id, reason);
                     let linger = Linger::until(until);
@@ -192,9 +192,8 @@ impl Links {
             self.lanes.iter().filter(|(_, lane)| unready(lane)).map(|(id, _)| id).collect();
         for id in lanes {
             let Some(lane) = self.lanes.get(id) else { continue };
-            let sibling = lane.sibling;
-            let peer = lane.peer.or(sibling.and_then(|sibling| self.lanes[sibling].peer));
-            for id in [Some(id), sibling].into_iter().flatten() {
+            let peer = self.peer_of(lane);
+            for id in both(id, lane.sibling) {
                 self.notice_disconnect(id, self.local_reason());
                 self.drop_lane(id);
             }

@@ -2,7 +2,7 @@
 
 use std::net::Shutdown;
 
-use super::lane::Phase;
+use super::lane::{Phase, both};
 use super::peer::Channel;
 use super::{
     DisconnectReason, DropCause, Ending, Failure, FailureKind, FailureStage, LinkEvent, Links,
@@ -59,7 +59,7 @@ impl Links {
         let FaultDetail { error, step, exception } = *fault.0;
         let lane = &self.lanes[id];
         let (origin, sibling, fd) = (lane.origin, lane.sibling, lane.fd());
-        let peer = lane.peer.or(sibling.and_then(|sibling| self.lanes[sibling].peer));
+        let peer = self.peer_of(lane);
         let stage = match (lane.phase, lane.stream.stage()) {
             // Bolt and HBase have no greeting, so a client is ready by the time that TLS 1.3 tells
             // it that its certificate was refused.
@@ -93,7 +93,7 @@ impl Links {
             _ => self.notice_lane(id, NoticeKind::HandshakeFailed, errno),
         }
         sibling.and_then(|sibling| self.salvage(sibling, now));
-        for id in [Some(id), sibling].into_iter().flatten() {
+        for id in both(id, sibling) {
             self.notice_disconnect(id, failure.reason);
             self.send_off(id, now);
         }

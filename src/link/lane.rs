@@ -85,6 +85,11 @@ fn protocol_for(wire: Wire, options: &Arc<Options>, role: Role) -> Box<dyn Proto
     }
 }
 
+/// A lane, and its sibling if it has one.
+pub fn both(lane: usize, sibling: Option<usize>) -> impl Iterator<Item = usize> {
+    std::iter::once(lane).chain(sibling)
+}
+
 impl Lane {
     #[inline]
     pub fn put_news(&mut self, stance: Stance) {
@@ -140,6 +145,11 @@ impl Links {
             Origin::Binding(binding) => &self.bindings[binding].options,
             Origin::Dial(dial) => &self.dials[dial].options,
         }
+    }
+
+    /// A lane's peer. Until it is greeted itself, only its sibling knows.
+    pub(super) fn peer_of(&self, lane: &Lane) -> Option<PeerId> {
+        lane.peer.or_else(|| self.lanes[lane.sibling?].peer)
     }
 
     pub(super) fn add_lane(

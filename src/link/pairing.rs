@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::lane::Phase;
+use super::lane::{Phase, both};
 use super::peer::Channel;
 use super::{LinkEvent, Links, Origin, Peer, PeerId, Unit};
 use crate::error;
@@ -81,7 +81,7 @@ impl Links {
     }
 
     fn refuse_lanes(&mut self, id: usize) -> Fault {
-        for id in [Some(id), self.lanes[id].sibling].into_iter().flatten() {
+        for id in both(id, self.lanes[id].sibling) {
             let lane = &mut self.lanes[id];
             // A READY that is still unwritten would tell the peer that the lane is accepted.
             lane.outbox.clear();
@@ -104,7 +104,7 @@ impl Links {
     /// Attaches the peer once every lane is greeted and has written its own greeting.
     pub(super) fn attach_if_complete(&mut self, peer: PeerId) {
         let Channel::Wire { application, completion } = self.peers[peer].channel else { return };
-        let lanes = || [Some(application), completion].into_iter().flatten();
+        let lanes = || both(application, completion);
         let greeted = |id| self.lanes[id].phase == Phase::Pairing && self.lanes[id].is_flushed();
         if self.peers[peer].has_reply_lane && completion.is_none() || !lanes().all(greeted) {
             return;

@@ -1,5 +1,6 @@
 //! What a socket tells all its peers about itself: its weight, and whether it is paused.
 
+use super::lane::both;
 use super::peer::Channel;
 use super::{Links, PeerId};
 use crate::protocol::Control;
@@ -68,7 +69,7 @@ impl Links {
         match &mut self.peers[peer].channel {
             Channel::Pipe(end) => end.tell(self.stance),
             &mut Channel::Wire { application, completion } => {
-                for id in [Some(application), completion].into_iter().flatten() {
+                for id in both(application, completion) {
                     if let Some(lane) =
                         self.lanes.get_mut(id).filter(|lane| lane.told != self.stance)
                     {
