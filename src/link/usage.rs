@@ -1,91 +1,7 @@
-//! What a socket has carried, dropped and queued.
+//! What a socket's queues hold now, and their limits.
 
-use super::Links;
 use super::peer::Channel;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Traffic {
-    pub sent_records: u64,
-    pub sent_bytes: u64,
-    pub received_records: u64,
-    pub received_bytes: u64,
-}
-
-impl Traffic {
-    pub fn add(&mut self, other: &Self) {
-        self.sent_records += other.sent_records;
-        self.sent_bytes += other.sent_bytes;
-        self.received_records += other.received_records;
-        self.received_bytes += other.received_bytes;
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DropCause {
-    /// Admitted, but its connection ended or its linger ran out before it was written.
-    Unsent,
-    /// Sent to a routing id that a ROUTER does not know, with MANDATORY off.
-    Unroutable,
-    NoSubscriber,
-    SubscriberFull,
-    /// Replaced by a newer record of its topic, before it was sent.
-    Conflated,
-    /// Received, but no filter of ours matches it, or it means nothing to this socket.
-    Unwanted,
-    /// Received on a connection that is not the selected one for its routing id.
-    Superseded,
-    /// A reply whose request is no longer open.
-    LateReply,
-    /// A request whose sender had stopped waiting before the program took it.
-    Expired,
-    /// A request that the protocol turned away for lack of room.
-    Busy,
-    /// Received, and replaced by a newer record of its topic.
-    Replaced,
-}
-
-impl DropCause {
-    pub const COUNT: usize = Self::Replaced as usize + 1;
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Counters {
-    /// Of the peers that have been released.
-    pub past_traffic: Traffic,
-    pub dropped: [u64; DropCause::COUNT],
-    /// The [`DropCause::Unsent`] records that had been put in a peer's queue.
-    pub unwritten: u64,
-    /// How often a peer's queue has filled up.
-    pub blocked: u64,
-    pub timeouts: u64,
-    pub failures: u64,
-    pub redials: u64,
-    pub dropped_notices: u64,
-    /// The last connection failure, as a sentence that names the endpoint.
-    pub last_failure: String,
-    pub logged_failures: foldhash::HashSet<String>,
-    /// What the log calls the socket.
-    pub label: String,
-    pub metrics: Metrics,
-}
-
-/// The figures that the program can reset.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Metrics {
-    /// Records that only an empty queue could take, and the largest.
-    pub oversize_count: u64,
-    pub oversize_max: u64,
-    pub submits: u64,
-    /// Submits whose first try met a full queue.
-    pub blocked_submits: u64,
-}
-
-impl Metrics {
-    /// Blocked submits in a million, rounded down.
-    pub fn blocked_ppm(&self) -> u32 {
-        (u128::from(self.blocked_submits) * 1_000_000 / u128::from(self.submits.max(1))) as u32
-    }
-}
+use super::{Links, Metrics, PeerId};
 
 /// The state of a socket's queues, or the sum of many sockets'. Bytes are as the limits count them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -138,7 +54,7 @@ impl Links {
         total
     }
 
-    pub fn peer_usage(&self, peer: super::PeerId) -> Usage {
+    pub fn peer_usage(&self, peer: PeerId) -> Usage {
         let peer = &self.peers[peer];
         let finite = |limit| if limit == usize::MAX { 0 } else { limit as u64 };
         let mut usage = Usage {
