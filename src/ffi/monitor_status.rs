@@ -8,7 +8,7 @@ use super::handles::Object;
 use super::results::zlink_config_result_t;
 use super::shielded::status;
 use crate::error::errno::EINVAL;
-use crate::link::manual_limits;
+use crate::link::initial_limits;
 use crate::message::PART_CHARGE;
 use crate::options::SocketType;
 use crate::socket::{Monitor, Status};
@@ -135,8 +135,7 @@ impl From<Status> for zlink_monitor_status_t {
         let [send_limit, receive_limit] = if usage.send_queues > 0 {
             [usage.send_limit, usage.receive_limit]
         } else {
-            let [send, receive] = manual_limits(options).map(|manual| manual.or(*planned_limit));
-            [send.unwrap_or(options.sndhwm), receive.unwrap_or(options.rcvhwm)]
+            initial_limits(options, *planned_limit)
         };
         Self {
             abi_version: ZLINK_MONITOR_STATUS_ABI_VERSION,

@@ -6,10 +6,18 @@ use crate::error::Result;
 use crate::options::{Opt, Options};
 use crate::runtime::budget::{self, Census, QueueClass};
 
+/// Each queue's limit while automatic ones are off: the default of both options.
+const UNPLANNED: u64 = 4_096_000;
+
 /// The limits that the program has set by hand, for sending and for receiving.
 pub fn manual(options: &Options) -> [Option<u64>; 2] {
     [(Opt::Sndhwm, options.sndhwm), (Opt::Rcvhwm, options.rcvhwm)]
         .map(|(opt, limit)| options.is_set(opt).then_some(limit))
+}
+
+/// The limits that a new connection would get, for sending and for receiving.
+pub fn initial(options: &Options, planned: Option<u64>) -> [u64; 2] {
+    manual(options).map(|manual| manual.or(planned).unwrap_or(UNPLANNED))
 }
 
 /// 0 means none.
@@ -35,14 +43,18 @@ impl Links {
     }
 
     /// Reports this socket's queues, and returns the automatic limit for a new one.
-    pub(super) fn recount(&mut self) -> Option<u64> {
+    pub(super) fn recount(&mut self) -> u64 {
         let ([send, receive], mut census) = (manual(&self.options), Census::default());
         census.add(self.class(), send, self.attached.wires + self.attached.pipes);
         census.add(self.class(), receive, self.attached.wires);
         let mut ledger = self.commons.ledger.lock();
         ledger.census.exchange(&std::mem::replace(&mut self.census, census), &census);
         self.commons.plan_later(&mut ledger);
-        ledger.options.auto_hwm_enable.then(|| ledger.fresh_plan().limit(self.class()))
+        if ledger.options.auto_hwm_enable {
+            ledger.fresh_plan().limit(self.class())
+        } else {
+            UNPLANNED
+        }
     }
 
     /// The automatic limit in the context's latest plan, unless the feature is off.
@@ -53,11 +65,8 @@ impl Links {
 
     /// The send limit that a new connection would get.
     pub fn send_limit(&self) -> usize {
-        as_limit(
-            manual(&self.options)[0]
-                .or_else(|| self.planned_limit())
-                .unwrap_or(self.options.sndhwm),
-        )
+        let [send, _] = initial(&self.options, self.planned_limit());
+        as_limit(send)
     }
 
     /// Brings every queue to the context's latest plan.
@@ -91,5 +100,17 @@ impl Links {
             self.unblock(id);
             self.resume_reading(id);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::options::SocketType;
+
+    #[test]
+    fn with_no_plan_the_limits_are_the_defaults_of_the_options() {
+        let options = Options::new(SocketType::Pair);
+        assert_eq!(initial(&options, None), [options.sndhwm, options.rcvhwm]);
     }
 }

@@ -28,7 +28,7 @@ pub use attempt::{Attempt, AttemptState, DisconnectReason, Failure, FailureKind,
 pub use binding::Prepared;
 pub use commons::{Commons, Ledger};
 pub use counters::{Counters, DropCause, Metrics, Traffic};
-pub use limits::manual as manual_limits;
+pub use limits::initial as initial_limits;
 pub use notice::{Notice, NoticeKind};
 pub use pacing::{gathered_elsewhere, take_gathered};
 pub use peer::{Peer, PeerId};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::lane::{Phase, both};
+use super::limits::as_limit;
 use super::peer::Channel;
 use super::{LinkEvent, Links, Origin, Peer, PeerId, Unit};
 use crate::error;
@@ -10,7 +11,7 @@ use crate::error::Error;
 use crate::message::RoutingId;
 use crate::options::{Opt, Options, SocketType};
 use crate::protocol::{Fault, Greeting, Refusal, Step, StreamKind};
-use crate::sys::Shield;
+
 use crate::transport::Credential;
 
 /// The largest record that may go to a peer. One that announced no limit may still have the
@@ -21,7 +22,7 @@ fn max_record(greeting: &Greeting, options: &Options) -> usize {
         None if options.is_set(Opt::Maxmsgsize) || options.socket_type == SocketType::Stream => 0,
         None => options.maxmsgsize as u64,
     };
-    usize::try_from(limit).ok().filter(|&limit| limit > 0).unwrap_or(usize::MAX)
+    as_limit(limit)
 }
 
 impl Links {
@@ -126,9 +127,7 @@ impl Links {
 
     /// Names the peer, gives it its limits, and hands it to the socket.
     pub(super) fn attach(&mut self, id: PeerId) {
-        let _shield = Shield::raise();
-        let automatic_limit =
-            self.recount().unwrap_or_else(|| Options::new(self.options.socket_type).sndhwm);
+        let automatic_limit = self.recount();
         let name = self.local_name(id);
         let peer = &mut self.peers[id];
         (peer.live, peer.automatic_limit) = (true, automatic_limit);
