@@ -1,4 +1,4 @@
-//! The responder's side: reply tokens, and replying.
+//! The responder's side: reply tokens, and the ways to spend one.
 
 use std::collections::VecDeque;
 
@@ -9,7 +9,7 @@ use super::call::{Call, Glance};
 use super::state::{Standing, State, Want};
 use super::submit::head_of;
 use crate::error;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, errno};
 use crate::link::PeerId;
 use crate::message::{Extras, Head, Kind, Message, RoutingId};
 use crate::options::SocketType;
@@ -106,6 +106,34 @@ impl Socket {
             return Ok(());
         }
         glance.reply(source, token, extras, parts)
+    }
+
+    /// Answers a request with an errno. `details` go with it if the requester's protocol has a
+    /// place for them, since one handler may serve several protocols.
+    pub fn fail(
+        self,
+        source: &[u8],
+        token: u64,
+        errno: i32,
+        details: &mut [Message],
+    ) -> Result<()> {
+        if errno <= 0 {
+            return Err(error!(EINVAL, "a request fails with a positive errno, not {errno}"));
+        }
+        let failure = || Extras { errno, ..Extras::default() };
+        match self.reply_with(source, token, failure(), details) {
+            Err(error) if error.errno() == errno::EINVAL => {
+                self.reply_with(source, token, failure(), &mut [])
+            }
+            sent => sent,
+        }
+    }
+
+    /// Frees a request's token and sends nothing.
+    pub fn discard(self, source: &[u8], token: u64) -> Result<()> {
+        let mut call = self.enter_informed()?;
+        call.address_reply(source, token, Extras::default(), &[])?;
+        call.discard_reply_token(token)
     }
 
     /// What came with the request besides its parts.

@@ -1,11 +1,11 @@
-//! What a pool of workers needs: a receive that shares nothing, and ways to end a request badly.
+//! A receive that shares nothing with the socket, so that a pool of workers can wait in it.
 
 use super::Socket;
 use super::call::Call;
 use super::state::{State, Want};
-use crate::error;
-use crate::error::{Result, errno};
-use crate::message::{Extras, Message, Part, Parts, RoutingId};
+
+use crate::error::Result;
+use crate::message::{Extras, Part, Parts, RoutingId};
 use crate::options::Opt;
 use crate::options::SocketType::*;
 
@@ -44,34 +44,6 @@ impl Socket {
                 return Err(super::receive::nothing_came(wait));
             }
         }
-    }
-
-    /// Answers a request with an errno. `details` go with it if the requester's protocol has a
-    /// place for them, since one handler may serve several protocols.
-    pub fn fail(
-        self,
-        source: &[u8],
-        token: u64,
-        errno: i32,
-        details: &mut [Message],
-    ) -> Result<()> {
-        if errno <= 0 {
-            return Err(error!(EINVAL, "a request fails with a positive errno, not {errno}"));
-        }
-        let failure = || Extras { errno, ..Extras::default() };
-        match self.reply_with(source, token, failure(), details) {
-            Err(error) if error.errno() == errno::EINVAL => {
-                self.reply_with(source, token, failure(), &mut [])
-            }
-            sent => sent,
-        }
-    }
-
-    /// Frees a request's token and sends nothing.
-    pub fn discard(self, source: &[u8], token: u64) -> Result<()> {
-        let mut call = self.enter_informed()?;
-        call.address_reply(source, token, Extras::default(), &[])?;
-        call.discard_reply_token(token)
     }
 }
 
