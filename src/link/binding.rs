@@ -119,7 +119,7 @@ impl Links {
 
     fn remove_binding(&mut self, key: usize, linger_ms: i32) {
         self.shut_door(key);
-        self.retire_all(Origin::Binding(key), linger_ms);
+        self.retire_all(|origin| origin == Origin::Binding(key), linger_ms);
         self.bindings.remove(key);
     }
 

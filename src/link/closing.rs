@@ -178,16 +178,16 @@ impl Links {
         self.run_closing(id, now);
     }
 
-    /// Ends everything that came from a bind or connect, which is about to be removed.
-    pub(super) fn retire_all(&mut self, origin: Origin, linger_ms: i32) {
+    /// Ends everything that came from the binds or connects that are about to be removed.
+    pub(super) fn retire_all(&mut self, is_removed: impl Fn(Origin) -> bool, linger_ms: i32) {
         let until = Time::now().after_ms(linger_ms);
         for peer in self.live_peers() {
-            if self.peers[peer].origin == origin {
+            if is_removed(self.peers[peer].origin) {
                 self.retire(peer, until, Ending::Removed);
             }
         }
         let unready =
-            |lane: &Lane| lane.origin == origin && !matches!(lane.phase, Phase::Closing(_));
+            |lane: &Lane| is_removed(lane.origin) && !matches!(lane.phase, Phase::Closing(_));
         let lanes: Vec<_> =
             self.lanes.iter().filter(|(_, lane)| unready(lane)).map(|(id, _)| id).collect();
         for id in lanes {

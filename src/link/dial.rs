@@ -126,8 +126,13 @@ impl Links {
     ) -> Vec<(u64, RoutingId)> {
         let picked = self.dials.iter().filter(|(_, dial)| pick(dial));
         let keys: Vec<_> = picked.map(|(key, _)| key).collect();
+        if !keys.is_empty() {
+            // In one pass over the connections, however many connects go. A slab's keys ascend.
+            let is_picked =
+                |origin| matches!(origin, Origin::Dial(key) if keys.binary_search(&key).is_ok());
+            self.retire_all(is_picked, linger_ms);
+        }
         let remove = |key| {
-            self.retire_all(Origin::Dial(key), linger_ms);
             self.deadlines.cancel(Unit::Dial(key));
             self.attempts_changed = true;
             let dial = self.dials.remove(key);
