@@ -29,15 +29,14 @@ pub struct Binding {
     pub wire: Wire,
     pub options: Arc<Options>,
     pub serial: u64,
-    door: Door,
+    /// `None` once it keeps its connections but takes no more.
+    door: Option<Door>,
     queued: bool,
 }
 
 enum Door {
     Network(Listener),
     Inproc(String),
-    /// It keeps its connections but takes no more.
-    Shut,
 }
 
 /// The part of a bind that may block, and so is done without the socket's lock.
@@ -76,7 +75,6 @@ impl Links {
                 self.commons.directory.bind(name, self.party(Origin::Binding(key), serial))?;
                 (endpoint.text.as_str().into(), 0)
             }
-            Door::Shut => return Err(error!(EINVAL, "nothing to bind")),
         };
         self.notice(NoticeKind::Listening, fd as u64, |_, notice| notice.local = name.to_string());
         self.log(Level::Info, format_args!("listening on {name}"));
@@ -86,7 +84,7 @@ impl Links {
             wire: endpoint.wire,
             options: prepared.options,
             serial,
-            door,
+            door: Some(door),
             queued: false,
         });
         self.read_letters();
@@ -125,13 +123,13 @@ impl Links {
 
     fn shut_door(&mut self, key: usize) {
         self.deadlines.cancel(Unit::Binding(key));
-        match std::mem::replace(&mut self.bindings[key].door, Door::Shut) {
-            Door::Network(listener) => {
+        match self.bindings[key].door.take() {
+            Some(Door::Network(listener)) => {
                 self.deregister(listener.as_raw_fd());
                 self.notice_binding(key, NoticeKind::Closed, listener.as_raw_fd() as u64);
             }
-            Door::Inproc(name) => self.commons.directory.unbind(&name),
-            Door::Shut => {}
+            Some(Door::Inproc(name)) => self.commons.directory.unbind(&name),
+            None => {}
         }
     }
 
@@ -155,12 +153,13 @@ impl Links {
             accepted += 1;
             let Some(binding) = self.bindings.get_mut(key) else { return };
             binding.queued = false;
-            if let (Door::Network(_), Err(error)) = (&self.bindings[key].door, self.check_remains())
+            if let (Some(Door::Network(_)), Err(error)) =
+                (&self.bindings[key].door, self.check_remains())
             {
                 return self.put_off_accepting(key, error, now);
             }
             let binding = &self.bindings[key];
-            let Door::Network(listener) = &binding.door else { return };
+            let Some(Door::Network(listener)) = &binding.door else { return };
             let wire = binding.wire;
             let lane = match listener.accept(&binding.options) {
                 Ok(stream) => {
