@@ -18,7 +18,7 @@ build = cmake -S . -B build/$(1) --log-level=WARNING -DZLINK_CARGO_TARGET_DIR='$
 list_skips = sed -n '/^SKIP /p' build/$(1)/Testing/Temporary/LastTest.log
 
 # Where the build script has left the header.
-fresh_header = "$$(cargo check --locked --lib --message-format=json-render-diagnostics \
+fresh_header = "$$(cargo check --locked --lib --features header --message-format=json-render-diagnostics \
 	| sed -n 's|.*"out_dir":"\([^"]*/libzlink-[0-9a-f]*/out\)".*|\1|p')/zlink.h"
 
 # The man pages are committed, so all who make them need the same pandoc.
@@ -107,7 +107,7 @@ bench-programs: tools
 
 lint:
 	cargo fmt --check
-	cargo clippy --locked --all-targets --features tool -- -D warnings
+	cargo clippy --locked --all-targets --features header,tool -- -D warnings
 	cp Cargo.lock fuzz/
 	cd fuzz && cargo fmt --check && cargo clippy --target-dir ../target -- -D warnings
 	diff include/zlink.h $(fresh_header) || { echo 'include/zlink.h is stale: run make header'; exit 1; }

@@ -1,13 +1,14 @@
-//! Generates the C header into the build folder.
+//! With the feature `header`, generates the C header into the build folder.
 
+#[cfg(feature = "header")]
 #[path = "src/ffi/header/mod.rs"]
 mod header;
 
-use std::path::Path;
-use std::{env, fs};
-
 fn main() {
     println!("cargo::rerun-if-changed=src/ffi");
-    let path = Path::new(&env::var_os("OUT_DIR").unwrap()).join("zlink.h");
-    fs::write(path, header::generate()).unwrap();
+    #[cfg(feature = "header")]
+    {
+        let folder = std::path::PathBuf::from(std::env::var_os("OUT_DIR").unwrap());
+        std::fs::write(folder.join("zlink.h"), header::generate()).unwrap();
+    }
 }
