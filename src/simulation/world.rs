@@ -145,6 +145,10 @@ impl World {
         options.nodrop = one_in(2);
         options.rid_duplicate_policy = (self.cast.has_twins() || one_in(2)).into();
         (options.reconnect_ivl, options.reconnect_ivl_max) = pick(&[(2, 0), (20, 0), (1, 100)]);
+        if self.cast.can_mix_lanes() {
+            // Pauses that double have no random part, so twins would collide again and again.
+            options.reconnect_ivl_max = 0;
+        }
         // A record must end with its last part, so there is no CRC.
         (options.bolt_version, options.bolt_crc) = (pick(&[1, 2, 3]), 0);
         let limit = |choices| if self.climate == Weather::Harsh { pick(choices) } else { 0 };
