@@ -69,6 +69,56 @@ TEST(a_server_that_sends_and_leaves_is_not_redialled_until_the_program_has_recei
     raw_accept(listener);
 }
 
+TEST(inproc_peers_that_send_and_leave_are_held_off_until_the_program_has_received) {
+    const record_t visit = RECORD(zeros(VISIT));
+    FOR_EACH(bool, host_binds, true, false) {
+        void *host = test_socket(ZLINK_SOCKET_DEALER), *visitor;
+        const char *endpoint = vacant_endpoint(INPROC);
+        set_int(host, ZLINK_OPT_RECONNECT_IVL, 1);
+        (host_binds ? bind_to : connect_to)(host, endpoint);
+        start_metering();
+        int visits = 0;
+        for (;; visits++) {
+            CHECK_LE(visits, REMAINS / VISIT);
+            visitor = test_socket(ZLINK_SOCKET_DEALER);
+            (host_binds ? connect_to : bind_to)(visitor, endpoint);
+            void *dialler = host_binds ? visitor : host;
+            WAIT_UNTIL(is_refusing(dialler) || take_events(host, ZLINK_EVENT_CONNECTION_READY));
+            if (is_refusing(dialler)) break;
+            send_record(visitor, visit);
+            CHECK_OK(zlink_close(visitor));
+            await_event(host, EVENT_PEER_LOST);
+        }
+        CHECK_GT(visits, REMAINS / VISIT / 2);
+        expect_no_event(host, ZLINK_EVENT_CONNECTION_READY);
+        CHECK_CAPPED(REMAINS + REMAINS / 2);
+        expect_visits(host, visits);
+        send_record(visitor, PARTS("late"));
+        expect_record(host, PARTS("late"));
+    }
+}
+
+/* Whether the visitor was held off. It has gone either way. */
+static bool visit_once(const char *endpoint, const record_t *record) {
+    void *visitor = plain_socket(test_context(), ZLINK_SOCKET_DEALER);
+    connect_to(visitor, endpoint);
+    const bool held_off = is_refusing(visitor);
+    if (record && !held_off) send_record(visitor, *record);
+    drop_socket(visitor);
+    return held_off;
+}
+
+TEST(an_inproc_binder_that_nobody_touches_does_not_grow_with_ten_times_the_visits) {
+    const char *endpoint = bind_any(plain_socket(test_context(), ZLINK_SOCKET_ROUTER), INPROC);
+    const record_t visit = RECORD(zeros(VISIT));
+    start_metering();
+    for (int i = 0; i <= REMAINS / VISIT; i++) visit_once(endpoint, &visit);
+    WAIT_UNTIL(visit_once(endpoint, NULL));
+    for (int i = 0; i < (instrumented() ? 1 : 9) * REMAINS / VISIT; i++)
+        CHECK(visit_once(endpoint, &visit));
+    WAIT_UNTIL(heap_bytes() - metered.heap < REMAINS + REMAINS / 2);
+}
+
 /* ---- STREAM ---- */
 
 typedef struct {
@@ -147,6 +197,17 @@ TEST(compressed_calls_that_wait_for_room_outlive_a_failed_reply) {
     CHECK_GT(totals_of(server).dropped[ZLINK_DROP_UNSENT], 0);
 }
 
+TEST(a_refused_hbase_client_that_never_hangs_up_is_closed_after_5_s) {
+    void *server = test_socket(ZLINK_SOCKET_ROUTER);
+    const int64_t began = now_ms();
+    raw_t *client = raw_client(server, BYTES("not HBase"));
+    while (raw_offer(client, BYTES("x"), PATIENCE_MS) == 1) {
+        CHECK_LT(now_ms() - began, 5000 + PATIENCE_MS);
+        sleep_ms(50);
+    }
+    CHECK_GE(now_ms() - began, 4800);
+}
+
 /* ---- Redials ---- */
 
 TEST(a11_a_drained_socket_redials_nothing) {
@@ -174,7 +235,7 @@ static void stop_counting(void *unused MAYBE_UNUSED) {
 }
 
 TEST_ON(a03_a_client_that_is_refused_on_every_redial_fills_neither_sides_log, RPC_SERVERS) {
-    enum { REdialectLS = 40 };
+    enum { REDIALS = 40 };
     void *client = test_socket(ZLINK_SOCKET_DEALER);
     set_int(client, ZLINK_OPT_RECONNECT_IVL, 1);
     set_text(client, ZLINK_OPT_HBASE_SERVICE, "Unknown");
@@ -185,17 +246,17 @@ TEST_ON(a03_a_client_that_is_refused_on_every_redial_fills_neither_sides_log, RP
     if (is_on(server, "hbase")) {
         start_server(server);
         CHECK_OK(zlink_connect(client, server->endpoint));
-        WAIT_UNTIL(totals_of(client).redials >= REdialectLS);
+        WAIT_UNTIL(totals_of(client).redials >= REDIALS);
     } else {
         start_server(server);
         raw_t *listener = raw_listen(TCP);
         CHECK_OK(zlink_connect(client, text_of("bolt%s", strchr(listener->endpoint, ':'))));
-        for (int i = 0; i < REdialectLS; i++)
+        for (int i = 0; i < REDIALS; i++)
             FOR_EACH(raw_t *, stranger, raw_accept(listener), raw_dial(server->endpoint)) {
                 raw_write(stranger, BYTES("not Bolt"));
                 raw_expect_end(stranger);
             }
     }
     WAIT_UNTIL(warnings >= 2);
-    CHECK_LT(warnings, REdialectLS / 2);
+    CHECK_LT(warnings, REDIALS / 2);
 }

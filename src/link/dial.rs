@@ -174,7 +174,9 @@ impl Links {
 
     /// Starts an attempt.
     pub(super) fn dial(&mut self, key: usize, now: Time) {
-        if let (Some(_), Err(error)) = (&self.dials[key].dialler, self.check_remains()) {
+        let name = self.dials[key].endpoint.inproc_name();
+        let binder = || name.map_or(Ok(()), |name| self.commons.directory.check_remains(name));
+        if let Err(error) = self.check_remains().and_then(|()| binder()) {
             self.note_failure(&Arc::clone(&self.dials[key].name), &error.during("cannot dial"));
             return self.deadlines.set(Unit::Dial(key), now + ACCEPT_RETRY);
         }

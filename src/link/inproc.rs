@@ -12,6 +12,7 @@ use super::failing::MALFORMED_READY;
 use super::notice::unique_id;
 use super::peer::Channel;
 use super::pipe::PipeEnd;
+use super::remains::RemainsCost;
 use super::{
     DisconnectReason, Ending, FailureStage, LinkEvent, Links, NoticeKind, Origin, Peer, PeerId,
     Stance, limits,
@@ -30,6 +31,7 @@ pub struct Mailbox {
     letters: Mutex<SmallVec<[Letter; 2]>>,
     /// What a peer learns in place of a handshake.
     profile: Mutex<(Arc<Options>, Stance)>,
+    pub(super) remains: RemainsCost,
 }
 
 pub enum Letter {
@@ -52,7 +54,8 @@ pub struct Offer {
 
 impl Mailbox {
     pub fn new(bell: Arc<Bell>, options: Arc<Options>) -> Self {
-        Self { bell, letters: Mutex::default(), profile: Mutex::new((options, Stance::default())) }
+        let profile = Mutex::new((options, Stance::default()));
+        Self { bell, letters: Mutex::default(), profile, remains: RemainsCost::default() }
     }
 
     pub fn set_profile(&self, options: &Arc<Options>, stance: Stance) {
@@ -106,6 +109,16 @@ impl Directory {
 
     pub fn unbind(&self, name: &str) {
         self.0.lock().remove(name);
+    }
+
+    /// Fails while the socket that has bound this name takes no newcomers.
+    pub(super) fn check_remains(&self, name: &str) -> Result<()> {
+        match self.0.lock().get(name) {
+            Some(Name::Bound(Party { mailbox, .. })) => {
+                mailbox.remains.check(&mailbox.profile.lock().0)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn connect(&self, name: &str, dialler: Party) {

@@ -120,7 +120,6 @@ pub struct Links {
     unpaired: HashMap<(Origin, RoutingId), usize>,
     /// What each peer that has ended with unread records counts for, and the sum.
     remains: HashMap<PeerId, usize>,
-    remains_cost: usize,
 
     runnable: VecDeque<Unit>,
     deadlines: Deadlines<Unit>,
@@ -176,7 +175,6 @@ impl Links {
             dials: Slab::with_capacity(1),
             unpaired: HashMap::default(),
             remains: HashMap::default(),
-            remains_cost: 0,
             runnable: VecDeque::new(),
             deadlines: Deadlines::default(),
             pacing: Pacing::default(),

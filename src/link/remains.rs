@@ -1,9 +1,12 @@
 //! Unread records of peers that have gone. They stay receivable, and no connection is left to push
 //! back on, so the socket takes no newcomers while they pass a bound.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use super::{Links, Peer, PeerId, limits};
 use crate::error;
 use crate::error::Result;
+use crate::options::Options;
 
 const REMAINS_MAX: usize = 64 << 20;
 /// For the peer's own entries and names, so that a crowd of tiny records is bounded too.
@@ -13,27 +16,39 @@ fn charge(peer: &Peer) -> usize {
     peer.inbox.cost() + peer.inbox.heap_bytes() + PEER_CHARGE
 }
 
+/// What a socket's remains cost. Inproc has no step of accepting, so its diallers read this too.
+#[derive(Default)]
+pub(super) struct RemainsCost(AtomicUsize);
+
+impl RemainsCost {
+    pub(super) fn check(&self, options: &Options) -> Result<()> {
+        let chosen = limits::manual(options)[1].map_or(0, limits::as_limit);
+        if self.0.load(Relaxed) > REMAINS_MAX.max(chosen) {
+            return Err(error!(ENOBUFS, "peers that have gone left too many records unread"));
+        }
+        Ok(())
+    }
+}
+
 impl Links {
     /// The peer has just ended.
     pub(super) fn keep_remains(&mut self, id: PeerId) {
         if !self.peers[id].inbox.is_empty() {
             let charge = charge(&self.peers[id]);
             self.remains.insert(id, charge);
-            self.remains_cost += charge;
+            self.mailbox.remains.0.fetch_add(charge, Relaxed);
         }
     }
 
     /// The last record of a peer that has ended has been taken.
     pub fn clear_remains(&mut self, id: PeerId) {
-        self.remains_cost -= self.remains.remove(&id).unwrap_or(0);
+        if let Some(charge) = self.remains.remove(&id) {
+            self.mailbox.remains.0.fetch_sub(charge, Relaxed);
+        }
     }
 
     /// Fails while no connection may be accepted or dialled.
     pub(super) fn check_remains(&self) -> Result<()> {
-        let chosen = limits::manual(&self.options)[1].map_or(0, limits::as_limit);
-        if self.remains_cost > REMAINS_MAX.max(chosen) {
-            return Err(error!(ENOBUFS, "peers that have gone left too many records unread"));
-        }
-        Ok(())
+        self.mailbox.remains.check(&self.options)
     }
 }
