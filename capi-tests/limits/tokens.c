@@ -74,3 +74,49 @@ TEST(unbinding_a_crowd_costs_less_than_receiving_its_requests_did) {
     CHECK_EQ(zlink_reply_discard(router, &theirs->source, theirs->token), ZLINK_SUBMIT_NOT_FOUND);
     CHECK_OK(zlink_reply_discard(router, &others->source, others->token));
 }
+
+TEST(evicting_a_crowd_one_by_one_costs_about_what_receiving_its_requests_did) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    const char *endpoint = bind_any(router, IPC);
+    zlink_record_t *crowd[CLIENTS], *others = test_record();
+    const int64_t began = cpu_ms();
+    for (int i = 0; i < CLIENTS; i++) hoard(router, endpoint, 1, crowd[i] = test_record());
+    hoard(router, endpoint, TOKENS - CLIENTS, others);
+    const int64_t received = cpu_ms();
+    for (int i = 0; i < CLIENTS; i++) CHECK_OK(zlink_disconnect_rid(router, &crowd[i]->source));
+    CHECK_LT(cpu_ms() - received, 3 * (received - began) + stretched(20));
+    for (int i = 0; i < CLIENTS; i++)
+        CHECK_EQ(zlink_reply_discard(router, &crowd[i]->source, crowd[i]->token),
+                 ZLINK_SUBMIT_NOT_FOUND);
+    CHECK_OK(zlink_reply_discard(router, &others->source, others->token));
+}
+
+TEST(an_eviction_revokes_its_peers_tokens_however_many_were_issued_since_the_last) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    const char *endpoint = bind_any(router, IPC);
+    zlink_record_t *kept = test_record(), *oldest = test_record(), *last = test_record();
+    hoard(router, endpoint, 1, kept);
+    hoard(router, endpoint, 1, oldest);
+    FOR_EACH(int, count, 1, 1, 3, TOKENS - 2, 1) {
+        hoard(router, endpoint, count, last);
+        CHECK_OK(zlink_disconnect_rid(router, &last->source));
+        CHECK_EQ(zlink_reply_discard(router, &last->source, last->token), ZLINK_SUBMIT_NOT_FOUND);
+    }
+    CHECK_OK(zlink_disconnect_rid(router, &oldest->source));
+    CHECK_EQ(zlink_reply_discard(router, &oldest->source, oldest->token), ZLINK_SUBMIT_NOT_FOUND);
+    CHECK_OK(zlink_reply_discard(router, &kept->source, kept->token));
+}
+
+TEST(requests_for_ten_times_the_tokens_wait_in_their_client) {
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    const char *endpoint = bind_any(router, IPC);
+    zlink_record_t *last = test_record();
+    hoard(router, endpoint, TOKENS, last);
+    raw_t *client = dealer_at(endpoint);
+    const bytes_t requests = zmp_requests(1, 9 * TOKENS);
+    start_metering();
+    CHECK_LT(raw_offer(client, requests, PUSHED_BACK_MS), requests.size);
+    WAIT_UNTIL(totals_of(router).waiting > 0);
+    CHECK_FAILS(zlink_record_recv(router, last, RECV_NOW), ZLINK_RECV_NO_DATA, EAGAIN);
+    CHECK_CAPPED(4 * MIB);
+}

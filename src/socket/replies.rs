@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::Socket;
 use super::call::{Call, Glance};
@@ -27,6 +27,16 @@ pub struct ReplyTokens {
     pub starved: VecDeque<PeerId>,
     /// Routing ids that the call in hand has removed.
     removed: HashSet<RoutingId>,
+    owners: Option<Box<Owners>>,
+}
+
+/// Tokens by routing id, some of them spent. Only a removal brings it up to date, so that issuing
+/// and freeing a token pay nothing for it.
+struct Owners {
+    tokens: HashMap<RoutingId, Vec<u64>>,
+    /// The last token that had been issued when it was made, and when it was last updated.
+    made_at: u64,
+    updated_at: u64,
 }
 
 /// A token keeps its peer from being released, so a reply can never reach a later connection.
@@ -317,16 +327,37 @@ impl State {
         }
     }
 
-    /// Ends a removal, with one search however many peers it took away.
+    /// Ends a removal.
     pub(super) fn revoke_reply_tokens(&mut self) {
         self.process_events();
         let removed = std::mem::take(&mut self.reply_tokens.removed);
         if removed.is_empty() {
             return;
         }
-        let live = self.reply_tokens.live.iter();
-        let theirs = live.filter(|(_, ticket)| removed.contains(&self.links[ticket.peer].id));
-        let tokens: Vec<_> = theirs.map(|(token, _)| token).collect();
-        tokens.into_iter().for_each(|token| self.free_reply_token(token));
+        let mut owners = self.take_token_owners();
+        for token in removed.iter().filter_map(|id| owners.tokens.remove(id)).flatten() {
+            self.free_reply_token(token);
+        }
+        self.reply_tokens.owners = (!self.reply_tokens.live.is_empty()).then_some(owners);
+    }
+
+    /// Adds the tokens issued since the last removal, or starts afresh to shed the spent ones.
+    fn take_token_owners(&mut self) -> Box<Owners> {
+        let ReplyTokens { live, last, owners, .. } = &mut self.reply_tokens;
+        let recent = owners.take().filter(|owners| *last - owners.made_at <= TOKENS_MAX as u64);
+        let unlisted: Vec<_> = match &recent {
+            Some(owners) => (owners.updated_at + 1..=*last).collect(),
+            None => live.iter().map(|(token, _)| token).collect(),
+        };
+        let mut owners = recent.unwrap_or_else(|| {
+            Box::new(Owners { tokens: HashMap::default(), made_at: *last, updated_at: *last })
+        });
+        for token in unlisted {
+            if let Some(ticket) = live.get(token) {
+                owners.tokens.entry(self.links[ticket.peer].id.clone()).or_default().push(token);
+            }
+        }
+        owners.updated_at = *last;
+        owners
     }
 }
