@@ -96,3 +96,41 @@ TEST(subscribers_that_together_pass_the_limit_do_not_end_a_proxy) {
     CHECK_OK(zlink_proxy_stop(xsub));
     CHECK_OK(finish_call(proxy));
 }
+
+/* Each leaves one publication unread, and no connection that a change would be written to. */
+static void add_departed_publishers(void *subscriber, const char *endpoint, int count) {
+    const uint64_t waiting = totals_of(subscriber).waiting + (uint64_t)count;
+    for (int i = 0; i < count; i++) {
+        raw_t *publisher = zmp_dial(endpoint, ZLINK_SOCKET_PUB, "").application;
+        raw_expect(publisher, zmp_subscribe("kept"));
+        raw_write(publisher, zmp_data(PARTS("kept", "news")));
+        raw_finish(publisher);
+        raw_expect_end(publisher);
+        raw_close(publisher);
+    }
+    WAIT_UNTIL(totals_of(subscriber).waiting == waiting);
+}
+
+static int64_t cost_of_unsubscribing(void *subscriber, int times) {
+    const int64_t before = cpu_ms();
+    for (int i = 0; i < times; i++) {
+        subscribe_to(subscriber, "passing");
+        unsubscribe_from(subscriber, "passing");
+    }
+    return cpu_ms() - before;
+}
+
+TEST(unsubscribing_costs_the_same_for_each_waiting_publisher_however_many_wait) {
+    enum { FEW = 50, MANY = 1500, SCREENINGS = 60000 };
+    if (instrumented()) skip("costs mean nothing under valgrind");
+    void *subscriber = plain_socket(test_context(), ZLINK_SOCKET_SUB);
+    const char *endpoint = bind_any(subscriber, IPC);
+    subscribe_to(subscriber, "kept");
+    add_departed_publishers(subscriber, endpoint, FEW);
+    const int64_t among_few = cost_of_unsubscribing(subscriber, SCREENINGS / FEW);
+    add_departed_publishers(subscriber, endpoint, MANY - FEW);
+    CHECK_LT(cost_of_unsubscribing(subscriber, SCREENINGS / MANY), 4 * among_few + 20);
+    CHECK_EQ(totals_of(subscriber).waiting, MANY);
+    unsubscribe_from(subscriber, "kept");
+    CHECK_EQ(totals_of(subscriber).dropped[ZLINK_DROP_UNWANTED], MANY);
+}

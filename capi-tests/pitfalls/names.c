@@ -68,6 +68,23 @@ TEST_EACH_IP_SCHEME(p10_a_slow_lookup_holds_up_no_traffic_lookup_close_or_termin
     CHECK_EQ(stalled_lookups, 1);
 }
 
+TEST(p10_a_context_makes_32_lookups_at_once_and_the_rest_wait_their_turn) {
+    enum { AT_ONCE = 32, NAMES = 10 * AT_ONCE };
+    stalling = true;
+    lookups = 0;
+    defer(STAGE_RELEASE, end_stall, NULL);
+    void *socket = plain_socket(test_context(), ZLINK_SOCKET_DEALER);
+    set_int(socket, ZLINK_OPT_RECONNECT_IVL, -1);
+    for (int port = 1; port <= NAMES; port++)
+        connect_to(socket, text_of("tcp://slow.test:%d", port));
+    WAIT_UNTIL(stalled_lookups >= AT_ONCE);
+    sleep_ms(QUIET_MS);
+    CHECK_EQ(lookups, AT_ONCE);
+    stalling = false;
+    WAIT_UNTIL(totals_of(socket).failures == NAMES);
+    CHECK_EQ(lookups, NAMES);
+}
+
 TEST_EACH_IP_SCHEME(p10_each_redial_resolves_the_name_afresh) {
     link_t link = new_link(pairing_named("dealer-router"));
     link.endpoint = bind_any(link.receiver, transport);
