@@ -11,7 +11,7 @@ use crate::link::{Commons, Ledger, Tally};
 use crate::message::RoutingId;
 use crate::options::{ContextOptions, Opt, Options, SocketType};
 use crate::runtime::tuning::EVENTS;
-use crate::runtime::{Reactor, ReactorLoop};
+use crate::runtime::{Cause, Reactor, ReactorLoop, Tender};
 use crate::socket::{Home, Route, Socket};
 use crate::sys::memory::Memory;
 use crate::sys::simulated::kernel;
@@ -48,6 +48,23 @@ pub struct Debt {
     pub token: u64,
 }
 
+/// Sockets' slots and their locks are reused throughout the process, so another test's thread may
+/// hold one for a moment. Waiting for it keeps that out of the run.
+struct Patient(Arc<Home>);
+
+impl Tender for Patient {
+    fn tend(&self, socket: usize, cause: Cause) {
+        self.0.tend(socket, cause);
+    }
+
+    fn try_flush(&self, socket: usize) -> bool {
+        while !self.0.try_flush(socket) {
+            std::thread::yield_now();
+        }
+        true
+    }
+}
+
 impl Node {
     pub fn start(host: usize, role: usize, options: Options) -> Self {
         kernel(|kernel| kernel.host = host);
@@ -82,9 +99,10 @@ impl Node {
     }
 
     pub fn run_reactor(&mut self) {
-        let events = &mut Events::with_capacity(EVENTS);
-        self.reactor.wait_and_tend(self.reactor_due, events, &self.home);
-        self.reactor_due = self.reactor.prepare(&self.home).unwrap();
+        let (events, tender) =
+            (&mut Events::with_capacity(EVENTS), Patient(Arc::clone(&self.home)));
+        self.reactor.wait_and_tend(self.reactor_due, events, &tender);
+        self.reactor_due = self.reactor.prepare(&tender).unwrap();
     }
 
     pub fn set(&self, opt: Opt, value: i32) {
