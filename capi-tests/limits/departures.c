@@ -119,6 +119,19 @@ TEST(an_inproc_binder_that_nobody_touches_does_not_grow_with_ten_times_the_visit
     WAIT_UNTIL(heap_bytes() - metered.heap < REMAINS + REMAINS / 2);
 }
 
+TEST(an_evicted_peer_that_never_reads_gets_a_second_or_a_shorter_linger) {
+    const int lingers[][2] = {{-1, 1000}, {3600000, 1000}, {50, 50}};
+    for (size_t i = 0; i < COUNT_OF(lingers); i++) {
+        const wired_t wired = wire_up(IPC, ZLINK_SOCKET_ROUTER, ZLINK_SOCKET_DEALER);
+        set_int(wired.socket, ZLINK_OPT_LINGER, lingers[i][0]);
+        send_to(wired.socket, rid(ZMP_PEER_ID), RECORD(zeros(4 * MIB)));
+        const int64_t began = now_ms();
+        CHECK_OK(zlink_disconnect_rid(wired.socket, rid(ZMP_PEER_ID)));
+        WAIT_UNTIL(totals_of(wired.socket).dropped[ZLINK_DROP_UNSENT] == 1);
+        CHECK_GE(now_ms() - began, lingers[i][1] * 3 / 4);
+    }
+}
+
 /* ---- STREAM ---- */
 
 typedef struct {
