@@ -320,7 +320,8 @@ impl Deref for Message {
 impl DerefMut for Message {
     fn deref_mut(&mut self) -> &mut [u8] {
         assert!(self.tag == INLINE || self.tag == OWNED && self.holders() == 1);
-        // SAFETY: the payload is `len` bytes of ours, and this is its only holder.
+        // SAFETY: the payload is `len` bytes of ours, and this is its only holder. Those that
+        // `with_size` left unwritten are only ever written through this slice, never read.
         unsafe { slice::from_raw_parts_mut(self.data(), self.len) }
     }
 }
