@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::binding::ACCEPT_RETRY;
-use super::inproc::Letter;
+use super::mailbox::Letter;
 use super::notice::unique_id;
 use super::{
     Attempt, AttemptState, Failure, FailureStage, Links, NoticeKind, Origin, PeerId, Unit,

@@ -1,78 +1,32 @@
-//! How sockets of one context find each other, and the mailbox through which other threads reach
-//! a socket without its lock.
+//! How sockets of one context find each other, and what each hears from its pipes.
 
-use std::mem;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use super::failing::MALFORMED_READY;
+use super::mailbox::{Letter, Mailbox};
 use super::notice::unique_id;
 use super::peer::Channel;
 use super::pipe::PipeEnd;
-use super::remains::RemainsCost;
 use super::{
     DisconnectReason, Ending, FailureStage, LinkEvent, Links, NoticeKind, Origin, Peer, PeerId,
-    Stance, limits,
+    limits,
 };
 use crate::error;
 use crate::error::Result;
 use crate::message::Kind;
 use crate::options::{Opt, Options, SocketType};
 use crate::protocol::{Greeting, record_limit};
-use crate::runtime::Bell;
-use crate::sys::{Shield, Time};
-use crate::transport::Target;
+use crate::sys::Time;
 
-pub struct Mailbox {
-    bell: Arc<Bell>,
-    letters: Mutex<SmallVec<[Letter; 2]>>,
-    /// What a peer learns in place of a handshake.
-    profile: Mutex<(Arc<Options>, Stance)>,
-    pub(super) remains: RemainsCost,
-}
-
-pub enum Letter {
-    /// Something has happened on this peer's pipe.
-    Stirred(PeerId),
-    Offered(Box<Offer>),
-    Resolved {
-        key: usize,
-        intent_id: u64,
-        targets: Result<Vec<Target>>,
-    },
-}
-
+/// One end of a new pipe, on its way to its socket.
 pub struct Offer {
     origin: Origin,
     serial: u64,
     end: Box<PipeEnd>,
     far: Arc<Options>,
-}
-
-impl Mailbox {
-    pub fn new(bell: Arc<Bell>, options: Arc<Options>) -> Self {
-        let profile = Mutex::new((options, Stance::default()));
-        Self { bell, letters: Mutex::default(), profile, remains: RemainsCost::default() }
-    }
-
-    pub fn set_profile(&self, options: &Arc<Options>, stance: Stance) {
-        *self.profile.lock() = (Arc::clone(options), stance);
-    }
-
-    #[inline]
-    pub fn post(&self, letter: Letter) {
-        self.letters.lock().push(letter);
-        self.bell.ring();
-    }
-
-    /// Offers that two sockets never opened would keep each other's mailbox alive.
-    pub fn discard_letters(&self) {
-        let letters = mem::take(&mut *self.letters.lock());
-        drop(letters);
-    }
 }
 
 /// A bind or a connect, as the directory knows it.
@@ -114,9 +68,7 @@ impl Directory {
     /// Fails while the socket that has bound this name takes no newcomers.
     pub(super) fn check_remains(&self, name: &str) -> Result<()> {
         match self.0.lock().get(name) {
-            Some(Name::Bound(Party { mailbox, .. })) => {
-                mailbox.remains.check(&mailbox.profile.lock().0)
-            }
+            Some(Name::Bound(Party { mailbox, .. })) => mailbox.remains.check(&mailbox.profile().0),
             _ => Ok(()),
         }
     }
@@ -141,7 +93,7 @@ impl Directory {
 
 /// Makes a pipe, with each side's stance already in it, and offers each side its end.
 fn join(parties: [&Party; 2]) {
-    let profiles = parties.map(|party| party.mailbox.profile.lock().clone());
+    let profiles = parties.map(|party| party.mailbox.profile());
     let mut ends = PipeEnd::pair(parties.map(|party| &party.mailbox));
     for (end, (options, stance)) in ends.iter_mut().zip(&profiles) {
         end.tell(*stance);
@@ -168,44 +120,7 @@ impl Links {
         }
     }
 
-    /// Acts on what other threads have left, if they have left anything.
-    #[inline]
-    pub fn read_letters(&mut self) {
-        if self.bell.answer() {
-            self.open_letters();
-        }
-    }
-
-    /// As [`Self::read_letters`], outside a turn. The bell may also have been rung to bring a turn,
-    /// and would then only have to be rung again.
-    #[inline]
-    pub fn glance_at_letters(&mut self) {
-        if self.bell.is_rung() && (self.is_runnable() || self.bell.answer()) {
-            self.open_letters();
-        }
-    }
-
-    #[inline(always)]
-    pub fn may_have_letters(&self) -> bool {
-        self.bell.is_rung()
-    }
-
-    #[inline(never)]
-    fn open_letters(&mut self) {
-        let letters = mem::take(&mut *self.mailbox.letters.lock());
-        for letter in letters {
-            match letter {
-                Letter::Stirred(peer) => self.absorb(peer),
-                Letter::Offered(offer) => self.accept_offer(*offer),
-                Letter::Resolved { key, intent_id, targets } => {
-                    let _shield = Shield::raise();
-                    self.resolved(key, intent_id, targets, Time::now());
-                }
-            }
-        }
-    }
-
-    fn accept_offer(&mut self, Offer { origin, serial, end, far }: Offer) {
+    pub(super) fn accept_offer(&mut self, Offer { origin, serial, end, far }: Offer) {
         let current = match origin {
             Origin::Binding(key) => self.bindings.get(key).map(|binding| binding.serial),
             Origin::Dial(key) => self.dials.get(key).map(|dial| dial.attempt.intent_id),
@@ -282,7 +197,7 @@ impl Links {
     }
 
     #[inline]
-    fn absorb(&mut self, id: PeerId) {
+    pub(super) fn absorb(&mut self, id: PeerId) {
         // A letter may outlive its pipe, and looking at another in its place does no harm.
         let Some(peer) = self.peers.get_mut(id) else { return };
         let Channel::Pipe(end) = &mut peer.channel else { return };

@@ -12,6 +12,7 @@ mod fence;
 mod inproc;
 mod lane;
 mod limits;
+mod mailbox;
 mod notice;
 mod pacing;
 mod pairing;
@@ -53,8 +54,8 @@ use crate::runtime::{BELL, Bell, Deadlines};
 use crate::sys::{Events, Registry, Time};
 use binding::Binding;
 use dial::Dial;
-use inproc::Mailbox;
 use lane::Lane;
+use mailbox::Mailbox;
 use pacing::Pacing;
 use streak::Streak;
 

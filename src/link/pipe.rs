@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::inproc::{Letter, Mailbox};
+use super::mailbox::{Letter, Mailbox};
 use super::{PeerId, Stance};
 use crate::message::{Head, Offered, RecordQueue};
 use crate::protocol::Control;

@@ -50,7 +50,7 @@ fn a_record_is_counted_when_its_peer_ends_before_its_second_lane_is_ready() {
                 (0..2).for_each(|node| _ = world.run_reactor_if_awake(node));
             }
             let (hub, first_lane) = (world.nodes[0].socket, Side { connection: 0, end: 1 });
-            let mut submit = Submit { wait: false, user_context: 0, id: 0 };
+            let mut submit = Submit::default();
             hub.send(Some(b"twin"), &mut [Message::empty()], &mut submit).unwrap();
             assert!(hub.completion(false).is_err(), "looking for one writes the record");
             kernel(|kernel| {

@@ -310,7 +310,7 @@ impl State {
             }
             extras.timeout_ms = left_ms.min(extras.timeout_ms.into()) as u32;
         }
-        let mut submit = Submit { wait: false, user_context: 0, id: 0 };
+        let mut submit = Submit::default();
         Ok(self.try_submit(&mut record, &mut submit)?.is_none().then_some(submit.id))
     }
 

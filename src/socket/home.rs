@@ -1,6 +1,5 @@
-//! A context's sockets: how they are made, tended by the reactor, and closed.
+//! A context's sockets: how they are made, tended by the reactor, and waited for.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +16,6 @@ use crate::message::run_free_functions;
 use crate::options::Options;
 use crate::runtime::log::{Level, log};
 use crate::runtime::{Cause, Seat, Station, Tender};
-use crate::sys::Time;
 
 /// A termination that has waited this long logs what it is waiting for.
 const STALL: Duration = Duration::from_secs(1);
@@ -74,6 +72,15 @@ impl Home {
     fn move_out(&self, leave: impl FnOnce(&mut Residents)) {
         leave(&mut self.residents.lock());
         self.emptied.notify_all();
+    }
+
+    /// A socket that only lingers leaves its place to another.
+    pub(super) fn note_closed(&self) {
+        self.residents.lock().open_sockets -= 1;
+    }
+
+    pub(super) fn remove_socket(&self, socket: Socket) {
+        self.move_out(|residents| _ = residents.sockets.remove(&socket.raw()));
     }
 
     pub(super) fn add_monitor(&self, monitor: &Arc<Monitor>) -> Result<()> {
@@ -183,134 +190,24 @@ impl Tender for Arc<Home> {
     }
 }
 
-impl Socket {
-    /// Works on the socket in whatever state it is, and ends it if that ends its linger.
-    fn visit(self, work: impl FnOnce(&mut Call)) {
-        let Ok(mut call) = self.lock() else { return };
-        work(&mut call);
-        if call.is_closed && (call.life == Life::Failed || call.has_lingered()) {
-            let home = Arc::clone(&call.home);
-            drop(call);
-            self.destroy(&home);
-        }
-    }
-
-    fn destroy(self, home: &Home) {
-        if let Ok(core) = self.0.remove() {
-            // Termination may return, and count descriptors, as soon as it hears. It must hear
-            // even if a failed socket panics again.
-            _ = catch_unwind(AssertUnwindSafe(|| drop(core)));
-            home.move_out(|residents| _ = residents.sockets.remove(&self.raw()));
-        }
-    }
-
-    /// Frees the socket's addresses at once. What it has sent lingers in the background.
-    pub fn close(self) -> Result<()> {
-        let mut call = self.lock()?;
-        if call.is_closed {
-            return call.check_life();
-        }
-        if call.core().waiting_calls > 0 {
-            return Err(error!(EBUSY, "another thread is in a call on this socket"));
-        }
-        call.home.residents.lock().open_sockets -= 1;
-        call.is_closed = true;
-        if call.life != Life::Failed {
-            call.begin_linger();
-        }
-        call.stop_monitor();
-        call.core().station.hand_back();
-        drop(call);
-        self.visit(|_| {});
-        Ok(())
-    }
-}
-
-impl State {
-    fn begin_linger(&mut self) {
-        self.life = Life::Closing;
-        let linger = self.links.options().linger;
-        self.linger_until = Time::now().after_ms(linger);
-        self.links.read_letters();
-        self.process_events();
-        self.forget_unread();
-        self.release_held_records();
-        self.links.close_bindings(linger);
-        if !self.holds_early_records() {
-            self.links.close_dials(linger);
-        }
-        self.links.cap_linger(self.linger_until);
-        self.process_events();
-        self.requests = Default::default();
-    }
-
-    /// All at once, as each peer's end would otherwise search through every other's.
-    fn forget_unread(&mut self) {
-        (self.drain, self.reply_tokens, self.deliverable) = Default::default();
-        for peer in 0..self.standings.len() {
-            let standing = &mut self.standings[peer];
-            (standing.heard, standing.listed, standing.reply_tokens) = (false, false, 0);
-            if standing.ended {
-                self.sift(peer);
-            }
-        }
-    }
-
-    /// A PAIR goes on dialling for the sake of what it queued before it had a peer.
-    fn has_lingered(&mut self) -> bool {
-        let over = Time::now() >= self.linger_until;
-        if self.links.has_endpoints() && (over || !self.holds_early_records()) {
-            self.links.close_dials(-1);
-            self.links.cap_linger(self.linger_until);
-        }
-        self.drop_stranded_records();
-        over || !self.links.has_endpoints() && !self.links.has_lanes()
-    }
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::link::{Ledger, LinkEvent};
-    use crate::message::Message;
-    use crate::options::{ContextOptions, SocketType};
-    use crate::runtime::Reactor;
-    use crate::socket::Submit;
-    use crate::sys::memory::Memory;
-
-    /// Runs `test` on a PAIR, which must then let its context end.
-    fn with_pair(test: impl FnOnce(Socket)) {
+impl Home {
+    /// Runs `test` on new sockets of these types. It closes them, and their context must then end.
+    pub(super) fn with_sockets<const N: usize>(
+        types: [crate::options::SocketType; N],
+        test: impl FnOnce([Socket; N]),
+    ) {
+        use crate::{link::Ledger, options::ContextOptions, runtime::Reactor, sys::memory::Memory};
         let (options, (reactor, thread)) = (ContextOptions::default(), Reactor::new().unwrap());
         let ledger = Arc::new(Mutex::new(Ledger::new(options.clone(), Memory::detect())));
-        let home = Arc::new(Home::new(Commons::new(reactor, ledger), 1));
+        let home = Arc::new(Self::new(Commons::new(reactor, ledger), N));
         let thread = thread.spawn(&options, Arc::clone(&home)).unwrap();
-        test(home.open(Options::new(SocketType::Pair)).unwrap());
+        test(types.map(|socket_type| home.open(Options::new(socket_type)).unwrap()));
         let occupied = |residents: &mut Residents| !residents.sockets.is_empty();
         let patience = Duration::from_secs(10);
         let waited = home.emptied.wait_while_for(&mut home.residents.lock(), occupied, patience);
         assert!(!waited.timed_out());
         home.commons.reactor.stop();
         thread.join().unwrap();
-    }
-
-    #[test]
-    fn d11_a_panic_while_lingering_ends_the_linger() {
-        with_pair(|socket| {
-            socket.connect("inproc://nobody").unwrap();
-            let mut submit = Submit { wait: false, user_context: 0, id: 0 };
-            socket.send(None, &mut [Message::empty()], &mut submit).unwrap();
-            socket.close().unwrap();
-            assert!(catch_unwind(AssertUnwindSafe(|| socket.visit(|_| panic!()))).is_err());
-        });
-    }
-
-    #[test]
-    fn d11_a_panic_as_a_call_leaves_fails_the_socket() {
-        with_pair(|socket| {
-            let no_such_peer = LinkEvent::Arrived(7);
-            socket.lock().unwrap().links.events.push_back(no_such_peer);
-            assert_eq!(socket.socket_type().unwrap_err().errno(), crate::error::errno::EIO);
-            socket.close().unwrap();
-        });
     }
 }

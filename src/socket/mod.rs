@@ -5,6 +5,7 @@
 
 // The socket itself: its lock and state, its life, and its set-up.
 mod call;
+mod closing;
 mod endpoints;
 mod home;
 mod settings;
@@ -15,6 +16,7 @@ mod backpressure;
 mod flow;
 mod receive;
 mod serving;
+mod sifting;
 mod submit;
 
 // Requests, on both sides.

@@ -139,11 +139,14 @@ impl State {
     }
 
     pub(super) fn forget_subscriber(&mut self, peer: PeerId) {
-        let mut held = std::mem::take(&mut self.publisher.audience[peer]).held;
-        self.links
-            .counters
-            .count_drops(DropCause::Unsent, std::iter::from_fn(|| held.pop()).count());
+        let held = std::mem::take(&mut self.publisher.audience[peer]).held;
+        self.links.counters.count_drops(DropCause::Unsent, held.len());
         self.cancel_subscriptions(peer);
+    }
+
+    #[inline]
+    fn conflates_publications(&self) -> bool {
+        self.links.options().conflate && self.socket_type == Pub
     }
 
     fn start_publishing_streak(&mut self, topic: &[u8]) {
@@ -203,9 +206,8 @@ impl State {
     #[inline]
     fn match_audience(&mut self, topic: &[u8], head: &Head) -> Result<bool> {
         self.find_audience(topic);
-        let (options, Publisher { audience, matched, .. }) =
-            (self.links.options(), &mut self.publisher);
-        let (conflate, mut all_have_room) = (options.conflate && self.socket_type == Pub, true);
+        let (conflate, mut all_have_room) = (self.conflates_publications(), true);
+        let Publisher { audience, matched, .. } = &mut self.publisher;
         for &peer in &*matched {
             self.links[peer].check_size(head)?;
             if let Some(since) = audience[peer].lagging_since
@@ -222,10 +224,9 @@ impl State {
 
     #[inline]
     fn fan_out(&mut self, head: &Head, record: &[Message], all_have_room: bool) -> Result<()> {
+        let (conflate, mut sent) = (self.conflates_publications(), Ok(()));
         let Publisher { audience, matched, encoded, .. } = &mut self.publisher;
-        let (options, mut sent) = (self.links.options(), Ok(()));
-        let conflate = options.conflate && self.socket_type == Pub;
-        if options.manual_last_value {
+        if self.links.options().manual_last_value {
             self.subscriptions.last_peer = None;
         }
         if matched.is_empty() {

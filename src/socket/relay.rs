@@ -104,7 +104,7 @@ impl Socket {
                 return Ok(true);
             }
         };
-        let mut submit = Submit { wait: false, user_context: 0, id: 0 };
+        let mut submit = Submit::default();
         match call.try_submit(&mut Outgoing::new(Kind::Data, target, parts)?, &mut submit)? {
             None => Ok(true),
             Some(_) => Ok(call.note_refusal()),

@@ -11,6 +11,7 @@ use crate::options::SocketType::*;
 use crate::options::{Options, RECV_MODE_MESSAGE};
 use crate::protocol::WsStream;
 
+#[derive(Default)]
 pub struct Submit {
     pub wait: bool,
     pub user_context: usize,

@@ -43,7 +43,7 @@ pub fn give_back(socket: Socket, wire: Wire, record: Record) -> Result<()> {
     match (token, wire) {
         (0, Wire::Zmp) => {
             // Its sender may never read, so nobody waits for it.
-            let mut submit = Submit { wait: false, user_context: 0, id: 0 };
+            let mut submit = Submit::default();
             let sent = socket.send(Some(&source), &mut parts, &mut submit);
             while sent.is_err() && socket.completion(false).is_ok() {}
             sent
