@@ -70,7 +70,11 @@ impl State {
         if self.drain.begun {
             options.weight = 0;
         }
+        let inverts = options.invert_matching != self.links.options().invert_matching;
         self.links.set_options(options);
+        if inverts && self.socket_type == SocketType::Sub {
+            self.screen_again();
+        }
         Ok(())
     }
 }

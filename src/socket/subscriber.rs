@@ -83,16 +83,15 @@ impl State {
             (Some(1), false) => {
                 counts.remove(filter);
                 matcher.remove(filter, OURSELVES);
-                for peer in std::mem::take(&mut self.deliverable) {
-                    self.standings[peer].listed = false;
-                    self.sift(peer);
-                }
             }
             (Some(count), false) => {
                 *count -= 1;
                 return Ok(());
             }
             (None, false) => return Ok(()),
+        }
+        if subscribe == self.links.options().invert_matching {
+            self.screen_again();
         }
         for peer in self.links.live_peers() {
             self.push_own(peer, kind, &mut [change.clone()]);
@@ -104,6 +103,15 @@ impl State {
         }
         self.links.pace(|| false);
         Ok(())
+    }
+
+    /// The filters may no longer pass a publication that waits its turn, and those behind it that
+    /// have its topic would be delivered on its word.
+    pub(super) fn screen_again(&mut self) {
+        for peer in std::mem::take(&mut self.deliverable) {
+            self.standings[peer].listed = false;
+            self.sift(peer);
+        }
     }
 
     pub(super) fn replay_filters(&mut self, peer: PeerId) -> bool {
