@@ -183,10 +183,11 @@ impl Links {
         self.pacing.corked = false;
     }
 
-    /// Whether there is gathered output, for which the reactor is then coming.
+    /// Whether there is gathered output that the reactor is coming for, or that this caller has
+    /// corked. What another caller has corked and left is neither.
     #[inline]
-    pub fn is_gathering(&self) -> bool {
-        !self.pacing.gathering.is_empty()
+    pub fn is_flush_coming(&self) -> bool {
+        !self.pacing.gathering.is_empty() && (self.pacing.backstop || self.pacing.corked)
     }
 
     /// The caller is about to wait, on this socket or on anything else.

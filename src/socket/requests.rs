@@ -221,8 +221,8 @@ impl State {
             self.links.flush();
         }
         self.pace();
-        // Gathered output brings a turn or the reactor's flush, and either starts the clock.
-        if !self.links.is_gathering() {
+        // Otherwise the reactor, or the caller that has corked, starts the clock for the batch.
+        if !self.links.is_flush_coming() {
             self.start_timeouts();
         }
         Ok(id)
@@ -335,5 +335,37 @@ impl State {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::socket::{Home, Submit};
+
+    #[test]
+    fn a_request_that_joins_a_batch_which_callers_have_left_has_its_clock_started() {
+        Home::with_sockets([Dealer, Router], |[dealer, router]| {
+            router.bind("tcp://127.0.0.1:*").unwrap();
+            dealer.connect(&router.last_endpoint().unwrap()).unwrap();
+            let mut call = dealer.enter().unwrap();
+            while call.rotation.is_empty() {
+                assert!(
+                    call.wait(Want::Progress(call.progress), Time::now().after_ms(60_000)).unwrap()
+                );
+            }
+            let request = |state: &mut State, timeout_ms| {
+                let parts = &mut [Message::empty()];
+                let mut record = state.outgoing_request(None, parts, timeout_ms).unwrap();
+                assert!(state.try_submit(&mut record, &mut Submit::default()).unwrap().is_none());
+            };
+            call.links.cork();
+            request(&mut call, 600_000);
+            call.links.uncork();
+            request(&mut call, 1_000);
+            assert!(call.requests.timeouts.earliest() <= Time::now().after_ms(1_000));
+            drop(call);
+            [dealer, router].into_iter().for_each(|socket| socket.close().unwrap());
+        });
     }
 }
