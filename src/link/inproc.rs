@@ -12,7 +12,7 @@ use super::peer::Channel;
 use super::pipe::PipeEnd;
 use super::{
     DisconnectReason, Ending, FailureStage, LinkEvent, Links, NoticeKind, Origin, Peer, PeerId,
-    limits,
+    find_lone, limits,
 };
 use crate::error;
 use crate::error::Result;
@@ -172,14 +172,11 @@ impl Links {
     #[inline]
     pub fn watch_only_pipe(&mut self) {
         self.read_letters();
-        let id = match self.watched_pipe {
-            Some(id) => id,
-            None => match self.peers.iter().find(|(_, peer)| peer.live) {
-                Some((id, _)) => *self.watched_pipe.insert(id),
-                None => return,
-            },
-        };
-        if let Some(Peer { channel: Channel::Pipe(end), .. }) = self.peers.get_mut(id)
+        if self.watched_pipe.is_none() {
+            self.watched_pipe = find_lone(&self.peers, &mut self.lone_key, |peer| peer.live);
+        }
+        if let Some(id) = self.watched_pipe
+            && let Some(Peer { channel: Channel::Pipe(end), .. }) = self.peers.get_mut(id)
             && end.watch()
         {
             self.absorb(id);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::notice::unique_id;
-use super::{Links, NoticeKind, Origin, PeerId, Stance, Unit};
+use super::{Links, NoticeKind, Origin, PeerId, Stance, Unit, find_lone};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::options::{Options, SocketType};
@@ -233,7 +233,10 @@ impl Links {
 
     /// Tries a read with no event to prompt it. An edge that it forestalls is only a needless one.
     pub fn run_only_lane(&mut self, now: Time) {
-        if let Some((id, lane)) = self.lanes.iter_mut().next().filter(|(_, lane)| !lane.queued) {
+        if let Some(id) = find_lone(&self.lanes, &mut self.lone_key, |_| true)
+            && let lane = &mut self.lanes[id]
+            && !lane.queued
+        {
             lane.readable = true;
             self.run_lane(id, now);
         }

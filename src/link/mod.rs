@@ -134,6 +134,9 @@ pub struct Links {
     /// The last look at a pipe found several plain records.
     streamed_to: bool,
     watched_pipe: Option<PeerId>,
+    /// Where the only lane, or the only pipe, was last found. A slab that has held a crowd is slow
+    /// to search.
+    lone_key: usize,
 
     /// The turn in hand only has to find out whether there is anything to receive.
     pub glancing: bool,
@@ -187,6 +190,7 @@ impl Links {
             glancing: false,
             streamed_to: false,
             watched_pipe: None,
+            lone_key: 0,
             events: VecDeque::new(),
             notice_mask: 0,
             counters: Counters { label, ..Counters::default() },
@@ -287,6 +291,15 @@ impl Links {
     fn deregister(&self, fd: RawFd) {
         _ = self.registry.deregister(&mut SourceFd(&fd));
     }
+}
+
+/// The key of an entry that is `wanted`, which is likely to be `hint` and then becomes it.
+#[inline]
+fn find_lone<T>(slab: &Slab<T>, hint: &mut usize, wanted: impl Fn(&T) -> bool) -> Option<usize> {
+    if !slab.get(*hint).is_some_and(&wanted) {
+        *hint = slab.iter().find(|(_, entry)| wanted(entry))?.0;
+    }
+    Some(*hint)
 }
 
 impl Drop for Links {
