@@ -247,10 +247,11 @@ impl RecordQueue {
     #[inline(always)]
     pub fn push_lone(&mut self, kind: Kind, sequence: u64, bytes: &[u8]) -> Result<()> {
         let (len, end) = (bytes.len(), self.whole + HEAD + span(bytes.len()));
-        if len > PACKED_MAX || end + STEP > self.heap_bytes() {
+        debug_assert_eq!(self.open_parts, 0);
+        // Writing over arriving parts would be unsound, so that is ruled out in every build.
+        if len > PACKED_MAX || end + STEP > self.heap_bytes() || self.open_parts != 0 {
             return self.push_lone_slowly(kind, sequence, bytes);
         }
-        debug_assert_eq!(self.open_span, 0);
         let at = self.at::<Head>(self.whole);
         self.whole = end;
         self.cost += Head::cost_of(1, len);
