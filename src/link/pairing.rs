@@ -105,12 +105,11 @@ impl Links {
     /// Attaches the peer once every lane is greeted and has written its own greeting.
     pub(super) fn attach_if_complete(&mut self, peer: PeerId) {
         let Channel::Wire { application, completion } = self.peers[peer].channel else { return };
-        let lanes = || both(application, completion);
         let greeted = |id| self.lanes[id].phase == Phase::Pairing && self.lanes[id].is_flushed();
-        if self.peers[peer].has_reply_lane && completion.is_none() || !lanes().all(greeted) {
+        if !greeted(application) || !completion.map_or(!self.peers[peer].has_reply_lane, greeted) {
             return;
         }
-        for id in lanes() {
+        for id in both(application, completion) {
             let lane = &mut self.lanes[id];
             // The stance goes out with the flush that ends the lane's run.
             (lane.phase, lane.news_due) = (Phase::Ready, lane.told != self.stance);

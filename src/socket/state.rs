@@ -340,7 +340,9 @@ impl Work for State {
     }
 
     fn solo_turn(&mut self, now: Time) {
-        if self.links.has_lanes() {
+        if self.links.is_runnable() {
+            self.links.turn(None, now);
+        } else if self.links.has_lanes() {
             self.links.run_only_lane(now);
         } else {
             self.links.watch_only_pipe();
