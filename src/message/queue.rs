@@ -16,7 +16,7 @@ use crate::error;
 use crate::error::Result;
 use crate::sys;
 
-/// Beyond this, a second copy costs more than a scattered block does.
+/// A larger payload has its own block from the start, and is spared the second copy.
 const PACKED_MAX: usize = 512;
 const HANDLE: usize = usize::MAX;
 /// Storage for as many of the smallest records as a default limit admits.
