@@ -1,6 +1,6 @@
 //! Counts the heap by standing in front of glibc's allocator, which payloads use directly.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::hint::black_box;
 use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,7 +39,6 @@ pub fn assert_is_counted() {
 unsafe extern "C" {
     safe fn __libc_malloc(size: usize) -> *mut c_void;
     safe fn __libc_calloc(count: usize, size: usize) -> *mut c_void;
-    safe fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void;
     fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void;
     fn __libc_free(block: *mut c_void);
     fn malloc_usable_size(block: *mut c_void) -> usize;
@@ -64,14 +63,6 @@ extern "C" fn malloc(size: usize) -> *mut c_void {
 extern "C" fn calloc(items: usize, size: usize) -> *mut c_void {
     // SAFETY: the block is fresh, or null.
     unsafe { count(__libc_calloc(items, size), 1) }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn posix_memalign(block: &mut *mut c_void, alignment: usize, size: usize) -> c_int {
-    const ENOMEM: c_int = 12;
-    // SAFETY: the block is fresh, or null.
-    *block = unsafe { count(__libc_memalign(alignment, size), 1) };
-    if block.is_null() { ENOMEM } else { 0 }
 }
 
 #[unsafe(no_mangle)]

@@ -31,10 +31,12 @@ const THREAD_KEEP: usize = 8 << 20;
 /// Larger blocks are not worth holding for another thread.
 const DEPOT_BLOCK_MAX: usize = 64 << 10;
 
-/// `malloc` maps a large block by itself, which puts the payload 32 bytes into a page. The kernel's
-/// copy of it starts a header's length into one, and on AMD's Zen 3 that distance is 17 times slower.
-const ALIGNED_MIN: usize = 64 << 10;
-const ALIGNMENT: usize = 256;
+/// Unused bytes before a block's header. `malloc` maps a large block by itself, which would put the
+/// payload 32 bytes into a page. The kernel's copy of it starts a frame header into one, and on AMD's
+/// Zen 3 that distance is 17 times slower. `posix_memalign` would keep `malloc` from reusing the pages.
+fn lead(capacity: usize) -> usize {
+    if capacity < 64 << 10 { 0 } else { 240 }
+}
 
 #[repr(C, align(16))]
 struct Header {
@@ -97,14 +99,13 @@ impl Block {
 
     #[inline(never)]
     fn allocate(class: usize, capacity: usize) -> Result<Self> {
-        let total = capacity.saturating_add(size_of::<Header>());
-        let alignment = if capacity < ALIGNED_MIN { align_of::<Header>() } else { ALIGNMENT };
-        let mut memory = std::ptr::null_mut();
-        if isize::try_from(total).is_ok() {
-            // SAFETY: the alignment is a power of two, and a failure leaves `memory` null.
-            unsafe { libc::posix_memalign(&mut memory, alignment, total) };
-        }
-        let header = NonNull::new(memory.cast::<Header>());
+        let lead = lead(capacity);
+        let total = capacity.saturating_add(lead + size_of::<Header>());
+        // SAFETY: `malloc` takes any size up to `isize::MAX`.
+        let memory = isize::try_from(total).ok().map(|_| unsafe { libc::malloc(total) });
+        // SAFETY: the lead lies within the allocation.
+        let header = memory.and_then(NonNull::new).map(|memory| unsafe { memory.byte_add(lead) });
+        let header = header.map(NonNull::cast::<Header>);
         let header = header.ok_or_else(|| error!(ENOMEM, "no memory for {capacity} bytes"))?;
         // SAFETY: the allocation is fresh, holds a header, and is aligned for one.
         unsafe {
@@ -171,8 +172,8 @@ impl Block {
 
     /// Only for a block that has no holder and is on no shelf.
     fn free(self) {
-        // SAFETY: it came from `posix_memalign`, and this module lets go of each such block once.
-        unsafe { libc::free(self.0.as_ptr().cast()) };
+        // SAFETY: it came from `malloc`, a lead earlier, and this module lets go of each such block once.
+        unsafe { libc::free(self.0.as_ptr().byte_sub(lead(self.header().capacity)).cast()) };
     }
 }
 
