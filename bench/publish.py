@@ -13,7 +13,7 @@ from table import table
 ROOT = Path(__file__).resolve().parent.parent
 HEADLINE_ROWS = ("round-trip", "in-flight", "one-way", "one-way-1kib", "fan-out", "clients-1000")
 HEADLINE_COLUMNS = ("Work", "libzlink", "Ratio", "omq", "Bare socket")
-FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=\n<!-- end of figures -->)", re.DOTALL)
+FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
 
 
 def load(files: list[Path]) -> dict[str, Result]:
@@ -27,7 +27,7 @@ def load(files: list[Path]) -> dict[str, Result]:
 
 
 def rewrite(page: Path, figures: str) -> None:
-    page.write_text(FIGURES.sub(lambda _: figures, page.read_text()))
+    page.write_text(FIGURES.sub(lambda _: f"\n{figures}\n\n", page.read_text()))
 
 
 def main() -> None:

@@ -197,7 +197,7 @@ def hard_conditions() -> Iterator[Row]:
     for row in (ROUND_TRIP, ONE_WAY):
         yield varied(row, "epoll", "own epoll loop", {"own-loop": 1}, Target(1))
     for work in (5, 25):
-        title = f"sender computes {work} us"
+        title = f"sender computes {work} µs"
         yield varied(ONE_WAY, f"compute-{work}us", title, {"compute-us": work}, Target(1))
     still = (Target(0, "wakeups", None),)
     yield Row("idle", "idle", "idle", {}, still, figure="wakeups", time_factor=6, max_runs=1)
