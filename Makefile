@@ -110,6 +110,7 @@ lint:
 	cargo clippy --locked --all-targets --features header,tool -- -D warnings
 	cp Cargo.lock fuzz/
 	cd fuzz && cargo fmt --check && cargo clippy --target-dir ../target -- -D warnings
+	cd bench/omq && cargo fmt --check && cargo clippy --locked --target-dir ../../target -- -D warnings
 	diff include/zlink.h $(fresh_header) || { echo 'include/zlink.h is stale: run make header'; exit 1; }
 	capi-tests/packaging/dependencies.py
 	ruff check .
