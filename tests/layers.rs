@@ -218,7 +218,7 @@ fn a_link_type_has_its_methods_in_the_file_that_defines_it() {
 /// excused only ever try their locks.
 #[test]
 fn the_library_locks_with_the_mutex_of_sys() {
-    let excused = ["message/block.rs", "transport/tls/system.rs"].map(Path::new);
+    let excused = ["message/recycling.rs", "transport/tls/system.rs"].map(Path::new);
     assert_no_file(|source| {
         source.mentions("parking_lot")
             && !matches!(&*source.layer, "sys" | "bin")

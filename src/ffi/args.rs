@@ -15,7 +15,7 @@ pub fn null(errno: i32, name: &str) -> Error {
 }
 
 /// The number that C put in an enum, be it one of the enum's values or not.
-#[inline]
+#[inline(always)]
 pub fn number<E>(value: MaybeUninit<E>) -> u32 {
     const { assert!(size_of::<E>() == size_of::<u32>()) };
     // SAFETY: C passed four initialised bytes, and any four are a `u32`.
@@ -24,7 +24,7 @@ pub fn number<E>(value: MaybeUninit<E>) -> u32 {
 
 /// # Safety
 /// `pointer` is null, or readable for `'a`.
-#[inline]
+#[inline(always)]
 pub unsafe fn input<'a, T>(pointer: *const T, errno: i32, name: &str) -> Result<&'a T> {
     // SAFETY: the caller's promise.
     unsafe { pointer.as_ref() }.ok_or_else(|| null(errno, name))
@@ -32,7 +32,7 @@ pub unsafe fn input<'a, T>(pointer: *const T, errno: i32, name: &str) -> Result<
 
 /// # Safety
 /// `pointer` is null, or holds a `T` that is ours alone for `'a`.
-#[inline]
+#[inline(always)]
 pub unsafe fn in_out<'a, T>(pointer: *mut T, errno: i32, name: &str) -> Result<&'a mut T> {
     // SAFETY: the caller's promise.
     unsafe { pointer.as_mut() }.ok_or_else(|| null(errno, name))
@@ -40,7 +40,7 @@ pub unsafe fn in_out<'a, T>(pointer: *mut T, errno: i32, name: &str) -> Result<&
 
 /// # Safety
 /// `pointer` is null, or room for a `T` that is ours alone for `'a`.
-#[inline]
+#[inline(always)]
 pub unsafe fn output<'a, T>(
     pointer: *mut T,
     errno: i32,
@@ -54,7 +54,7 @@ pub unsafe fn output<'a, T>(
 ///
 /// # Safety
 /// `pointer` is null or writable.
-#[inline]
+#[inline(always)]
 pub unsafe fn store<T>(pointer: *mut T, value: T) {
     if !pointer.is_null() {
         // SAFETY: the caller's promise.
@@ -66,7 +66,7 @@ pub unsafe fn store<T>(pointer: *mut T, value: T) {
 ///
 /// # Safety
 /// `first` is null, or room for `capacity` values that is ours alone for `'a`.
-#[inline]
+#[inline(always)]
 pub unsafe fn outputs<'a, T>(
     first: *mut T,
     capacity: usize,
@@ -105,7 +105,7 @@ pub unsafe fn bytes<'a>(data: *const c_void, len: usize, name: &str) -> Result<&
 ///
 /// # Safety
 /// `text` is null, or a C string that lasts for `'a`.
-#[inline]
+#[inline(always)]
 pub unsafe fn c_str<'a>(text: *const c_char, errno: i32, name: &str) -> Result<&'a [u8]> {
     if text.is_null() {
         return Err(null(errno, name));
@@ -115,7 +115,7 @@ pub unsafe fn c_str<'a>(text: *const c_char, errno: i32, name: &str) -> Result<&
 }
 
 /// Copies `bytes` to the front of `buffer`, which the caller has found long enough.
-#[inline]
+#[inline(always)]
 pub fn fill(buffer: &mut [MaybeUninit<u8>], bytes: &[u8]) {
     let front = &mut buffer[..bytes.len()];
     // SAFETY: the two are equally long, and one is borrowed exclusively.
@@ -141,11 +141,15 @@ pub fn c_text<const N: usize>(text: &str) -> [c_char; N] {
 }
 
 /// Whether `flags` let a call wait. Send and receive flags have the same one bit.
-#[inline]
+#[inline(always)]
 pub fn may_wait<E>(flags: MaybeUninit<E>) -> Result<bool> {
+    #[cold]
+    #[inline(never)]
+    fn unknown(flags: u32) -> Error {
+        error!(EINVAL, "the flags {flags:#x} have a bit other than DONTWAIT")
+    }
     match number(flags) {
-        0 => Ok(true),
-        1 => Ok(false),
-        flags => Err(error!(EINVAL, "the flags {flags:#x} have a bit other than DONTWAIT")),
+        flags @ 2.. => Err(unknown(flags)),
+        flags => Ok(flags == 0),
     }
 }

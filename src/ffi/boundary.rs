@@ -32,9 +32,10 @@ pub fn boundary<R: Returned>(body: impl FnOnce() -> Result<R>) -> R {
 }
 
 /// As [`boundary`], but never inlined. It is for the slow path of an export whose fast path cannot
-/// panic and so needs no boundary.
+/// panic and so needs no boundary. A C function cannot unwind, so the export can jump to it, and
+/// needs no stack frame.
 #[inline(never)]
-pub fn out_of_line<R: Returned>(body: impl FnOnce() -> Result<R>) -> R {
+pub extern "C" fn out_of_line<R: Returned>(body: impl FnOnce() -> Result<R>) -> R {
     boundary(body)
 }
 

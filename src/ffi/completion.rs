@@ -18,7 +18,7 @@ use crate::error;
 use crate::error::Result;
 use crate::error::errno::{ECANCELED, EFAULT};
 use crate::message::{Extras, Parts};
-use crate::socket::Ran;
+use crate::socket::{Completion, Ran};
 
 /// What a completion reports.
 #[repr(C)]
@@ -54,7 +54,7 @@ const STRUCT_SIZE: u32 = size_of::<zlink_completion_t>() as u32;
 
 impl zlink_completion_t {
     /// Whether it has its size and nothing else. No branch depends on a single field.
-    #[inline]
+    #[inline(always)]
     fn is_blank(&self) -> bool {
         // SAFETY: a routing id is 256 bytes with no padding.
         let peer_rid: &[u8; 256] = unsafe { &*(&raw const self.peer_rid).cast() };
@@ -79,9 +79,8 @@ pub unsafe fn receive_completion(
     s: *mut c_void,
     out: *mut zlink_completion_t,
     flags: MaybeUninit<zlink_recv_flags_t>,
-    replied: impl FnOnce(Extras, Ran),
+    replied: impl FnOnce(&mut Extras, Ran),
 ) -> Result<()> {
-    use zlink_completion_kind_t::*;
     // SAFETY: the caller's promise.
     let out = unsafe { in_out(out, EFAULT, "out") }?;
     let (socket, wait) = (socket(s)?, may_wait(flags)?);
@@ -91,14 +90,27 @@ pub unsafe fn receive_completion(
             "the completion must be zero but for struct_size, as zlink_completion_close leaves it"
         ));
     }
-    let completion = socket.completion(wait)?;
+    socket.with_completion(
+        wait,
+        #[inline(always)]
+        |completion| fill(out, completion, replied),
+    )
+}
+
+#[inline(always)]
+fn fill(
+    out: &mut zlink_completion_t,
+    completion: &mut Completion,
+    replied: impl FnOnce(&mut Extras, Ran),
+) {
+    use zlink_completion_kind_t::*;
     out.completion_id = completion.id;
     out.user_context = pointer(completion.user_context);
-    if let Some(peer) = completion.peer {
-        out.peer_rid.set(&peer);
+    if let Some(peer) = &completion.peer {
+        out.peer_rid.set(peer);
     }
     let errno = completion.extras.errno;
-    (out.reply_parts, out.reply_part_count) = completion.parts.into_raw();
+    (out.reply_parts, out.reply_part_count) = mem::take(&mut completion.parts).into_raw();
     if completion.is_writable {
         out.kind.write(ZLINK_COMPLETION_WRITABLE);
         out.send_result.write(result_of(errno));
@@ -110,9 +122,8 @@ pub unsafe fn receive_completion(
             (ECANCELED, Ran::No | Ran::Maybe) => zlink_request_result_t::ZLINK_REQUEST_CANCELLED,
             _ => result_of(errno),
         });
-        replied(completion.extras, completion.ran);
+        replied(&mut completion.extras, completion.ran);
     }
-    Ok(())
 }
 
 /// Receives the oldest completion into `out`, which is new or has been closed. A socket holds at

@@ -141,7 +141,9 @@ pub unsafe extern "C" fn zlink_completion_recv_extras(
     // SAFETY: the pointer rule.
     status(|| unsafe {
         let (extras, mut received) = (output(extras, EFAULT, "extras")?, Default::default());
-        receive_completion(s, out, flags, |replied, ran| received = (replied, ran))?;
+        receive_completion(s, out, flags, |replied, ran| {
+            received = (std::mem::take(replied), ran)
+        })?;
         extras.write(zlink_reply_extras_t::of(&received.0, received.1));
         Ok(())
     })

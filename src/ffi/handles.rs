@@ -58,7 +58,7 @@ macro_rules! object {
 }
 pub(super) use object;
 
-#[inline]
+#[inline(always)]
 pub fn socket(handle: *mut c_void) -> Result<Socket> {
     Socket::from_raw(word(handle))
 }

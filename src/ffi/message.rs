@@ -35,20 +35,14 @@ pub unsafe fn checked(msg: *const Message) -> Result<()> {
     if unsafe { holds_message(msg) } { Ok(()) } else { Err(no_message()) }
 }
 
-/// Closes a message that has no free function to run. False if there is no such message.
+/// As [`holds_message`], for one whose payload is neither the program's own buffer nor shared.
 ///
 /// # Safety
 /// `msg` follows the pointer rule.
 #[inline(always)]
-unsafe fn close_own(msg: *mut Message) -> bool {
-    // SAFETY: the caller's promise; a message is found there first.
-    unsafe {
-        let is_own = holds_message(msg) && !(*msg).is_lent();
-        if is_own {
-            Message::close(msg);
-        }
-        is_own
-    }
+pub unsafe fn holds_own_message(msg: *const Message) -> bool {
+    // SAFETY: a pointer that is not null has a message's room behind it.
+    !msg.is_null() && unsafe { Message::is_own(msg) }
 }
 
 /// Initialises an empty message.
@@ -106,7 +100,7 @@ pub unsafe extern "C" fn zlink_msg_init_data(
 pub unsafe extern "C" fn zlink_msg_close(msg: *mut zlink_msg_t) -> zlink_config_result_t {
     // SAFETY: the pointer rule; `checked` finds a message there before it is closed.
     unsafe {
-        if close_own(msg) {
+        if !msg.is_null() && Message::close_quickly(msg) {
             return Status::OK;
         }
         out_of_line(move || checked(msg).map(|()| Message::close(msg)).map(|()| Status::OK))
@@ -179,7 +173,7 @@ pub unsafe extern "C" fn zlink_msg_adopt(
 pub unsafe extern "C" fn zlink_msg_data(msg: *mut zlink_msg_t) -> *mut c_void {
     // SAFETY: the pointer rule; a message is found there first.
     unsafe {
-        if holds_message(msg) && !(*msg).is_lent() {
+        if holds_own_message(msg) {
             return (*msg).data().cast();
         }
         out_of_line(move || checked(msg).and_then(|()| Ok((*msg).writable_data()?.cast())))
@@ -212,20 +206,13 @@ pub unsafe extern "C" fn zlink_msg_refcnt(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zlink_multipart_close(parts: *mut zlink_msg_t, part_count: usize) {
     // SAFETY: the pointer rule.
-    if part_count == 1 && unsafe { close_own(parts) } {
+    if part_count == 1 && !parts.is_null() && unsafe { Message::close_quickly(parts) } {
         return;
     }
     out_of_line(move || {
         if !parts.is_null() && part_count <= longest::<Message>() {
-            for index in 0..part_count {
-                // SAFETY: by the pointer rule the slot is in the array; it is checked first.
-                unsafe {
-                    let slot = parts.add(index);
-                    if Message::is_valid(slot) {
-                        Message::close(slot);
-                    }
-                }
-            }
+            // SAFETY: the pointer rule.
+            unsafe { Message::close_all(parts, part_count) };
         }
         Ok(())
     })

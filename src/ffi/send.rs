@@ -7,7 +7,7 @@ use std::slice;
 use super::args::{c_str, input, longest, may_wait, null, store};
 use super::boundary::status;
 use super::handles::{socket, word};
-use super::message::{no_message, zlink_msg_t};
+use super::message::{holds_own_message, no_message, zlink_msg_t};
 use super::results::zlink_submit_result_t;
 use super::socket::zlink_routing_id_t;
 use crate::error;
@@ -15,6 +15,7 @@ use crate::error::errno::EFAULT;
 use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::socket::{Socket, Submit};
+use crate::sys::rarely;
 
 /// Whether a send may wait, for up to ZLINK_OPT_SNDTIMEO. DONTWAIT is also called ZLINK_DONTWAIT.
 #[repr(u32)]
@@ -55,6 +56,30 @@ pub unsafe fn submit<A>(
     status(|| unsafe { with_parts(s, parts, count, check, call) })
 }
 
+/// As [`submit`], compiled once more for a record of one ordinary part, which then needs no loop.
+///
+/// # Safety
+/// `parts` follows the pointer rule.
+#[inline(always)]
+unsafe fn submit_mostly_lone<A>(
+    s: *mut c_void,
+    parts: *mut Message,
+    count: usize,
+    check: impl FnOnce() -> Result<A>,
+    call: impl FnOnce(Socket, A, &mut [Message]) -> Result<()>,
+) -> zlink_submit_result_t {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if count == 1 && holds_own_message(parts) {
+            return status(
+                #[inline(always)]
+                || with_parts(s, parts, 1, check, call),
+            );
+        }
+        rarely(move || submit(s, parts, count, check, call))
+    }
+}
+
 /// The body of a [`submit`].
 ///
 /// # Safety
@@ -87,7 +112,7 @@ pub unsafe fn with_parts<A, T>(
         slice::from_raw_parts_mut(parts, count)
     });
     let socket = socket(s)?;
-    let arguments = check().map_err(|error| unless_closed(socket, error))?;
+    let arguments = check().map_err(move |error| unless_closed(socket, error))?;
     if !all_valid {
         return Err(no_message());
     }
@@ -141,28 +166,43 @@ unsafe fn send<'a>(
     user_context: *mut c_void,
     id_out: *mut u64,
 ) -> zlink_submit_result_t {
-    let check = || match (target()?, may_wait(flags)?) {
-        (_, true) if !user_context.is_null() => {
-            Err(error!(EINVAL, "a blocking send has no completion, so it takes no user_context"))
-        }
-        arguments => Ok(arguments),
-    };
     // SAFETY: the caller's promise.
     unsafe {
-        with_id(user_context, id_out, |terms| {
-            submit(s, parts, count, check, |socket, (target, wait), parts| {
-                terms.wait = wait;
-                socket.send(target, parts, terms)
-            })
-        })
+        with_id(
+            user_context,
+            id_out,
+            #[inline(always)]
+            |terms| {
+                submit_mostly_lone(
+                    s,
+                    parts,
+                    count,
+                    #[inline(always)]
+                    move || match (target()?, may_wait(flags)?) {
+                        (_, true) if !user_context.is_null() => Err(needless_context()),
+                        arguments => Ok(arguments),
+                    },
+                    #[inline(always)]
+                    |socket, (target, wait), parts| {
+                        terms.wait = wait;
+                        socket.send(target, parts, terms)
+                    },
+                )
+            },
+        )
     }
+}
+
+#[cold]
+fn needless_context() -> Error {
+    error!(EINVAL, "a blocking send has no completion, so it takes no user_context")
 }
 
 /// The peer and token that a reply names.
 ///
 /// # Safety
 /// `source` follows the pointer rule.
-#[inline]
+#[inline(always)]
 pub unsafe fn requester<'a>(source: *const zlink_routing_id_t, token: u64) -> Result<&'a [u8]> {
     // SAFETY: the caller's promise.
     let source = unsafe { input(source, EFAULT, "source") }?.peer()?;
@@ -226,14 +266,30 @@ pub unsafe extern "C" fn zlink_request(
 ) -> zlink_submit_result_t {
     // SAFETY: the pointer rule.
     unsafe {
-        let target = || target.as_ref().map(zlink_routing_id_t::peer).transpose();
-        let check = || Ok((target()?, may_wait(flags)?));
-        with_id(user_context, id_out, |terms| {
-            submit(s, parts, count, check, |socket, (target, wait), parts| {
-                terms.wait = wait;
-                socket.request(target, parts, timeout_ms, terms)
-            })
-        })
+        with_id(
+            user_context,
+            id_out,
+            #[inline(always)]
+            |terms| {
+                submit_mostly_lone(
+                    s,
+                    parts,
+                    count,
+                    #[inline(always)]
+                    move || {
+                        Ok((
+                            target.as_ref().map(zlink_routing_id_t::peer).transpose()?,
+                            may_wait(flags)?,
+                        ))
+                    },
+                    #[inline(always)]
+                    move |socket, (target, wait), parts| {
+                        terms.wait = wait;
+                        socket.request(target, parts, timeout_ms, terms)
+                    },
+                )
+            },
+        )
     }
 }
 
@@ -252,8 +308,15 @@ pub unsafe extern "C" fn zlink_reply(
 ) -> zlink_submit_result_t {
     // SAFETY: the pointer rule.
     unsafe {
-        let check = || requester(source, token);
-        submit(s, parts, count, check, |socket, source, parts| socket.reply(source, token, parts))
+        submit_mostly_lone(
+            s,
+            parts,
+            count,
+            #[inline(always)]
+            move || requester(source, token),
+            #[inline(always)]
+            move |socket, source, parts| socket.reply(source, token, parts),
+        )
     }
 }
 

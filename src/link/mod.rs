@@ -665,7 +665,7 @@ impl Links {
     /// See [`FlushPolicy::on_self_flush`].
     #[inline]
     pub fn note_self_flush(&self) {
-        self.flush_policy.on_self_flush();
+        self.flush_policy.on_self_flush(&self.env);
     }
 
     /// A send that was waiting for room is about to try again.

@@ -4,23 +4,29 @@
 mod block;
 mod envelope;
 mod foreign;
+mod frame_reader;
+mod frames;
 mod partial;
 mod parts;
 mod pool;
 mod queue;
 mod record;
+mod recycling;
 mod routing_id;
 mod scratch;
 mod shared;
 mod short;
 mod sink;
+mod thread_cache;
 
 pub use envelope::Envelope;
 pub use foreign::{FreeFn, defer, free_functions_pending, run_free_functions};
+pub use frame_reader::FrameReader;
+pub use frames::Frames;
 pub use partial::PartialPayload;
 pub use parts::Parts;
 pub use pool::{BufferPool, Reusable};
-pub use queue::{Offered, Part, RecordQueue};
+pub use queue::{Offered, PACKED_MAX, Part, RecordQueue};
 pub use record::{Deadline, Exception, Extras, Head, Kind, MAX_PARTS, OVERTAKES, PART_CHARGE};
 pub use routing_id::RoutingId;
 pub use scratch::{SCRATCH_BYTES, with_scratch};
@@ -114,13 +120,25 @@ impl Message {
     /// is built in place: moving one that has only just been written stalls the processor.
     #[inline(always)]
     pub(crate) fn make(slot: &mut MaybeUninit<Self>, len: usize) -> Result<*mut u8> {
-        Self::make_with(slot, len, Block::new)
+        #[expect(clippy::redundant_closure, reason = "a bare function would not be inlined")]
+        Self::make_with(
+            slot,
+            len,
+            #[inline(always)]
+            |len| Block::new(len),
+        )
     }
 
-    /// As [`Self::make`], if that needs no allocation.
+    /// As [`Self::make`], if that needs no call.
     #[inline(always)]
     pub(crate) fn make_recycled(slot: &mut MaybeUninit<Self>, len: usize) -> bool {
-        Self::make_with(slot, len, |len| Block::recycled(len).ok_or(())).is_ok()
+        Self::make_with(
+            slot,
+            len,
+            #[inline(always)]
+            |len| recycling::take(len).ok_or(()),
+        )
+        .is_ok()
     }
 
     #[inline(always)]
@@ -185,12 +203,16 @@ impl Message {
     #[inline(always)]
     pub fn copy_from(&mut self, bytes: &[u8]) -> Result<()> {
         debug_assert_eq!(self.tag, INLINE);
-        // SAFETY: `make` leaves the slot as it was, or holding a message. The new payload is
-        // exactly this long, and nothing else points at it.
-        unsafe {
-            let data = Self::make(&mut *ptr::from_mut(self).cast(), bytes.len())?;
-            short::copy_raw(bytes.as_ptr(), data, bytes.len());
-        }
+        // SAFETY: the call leaves the slot as it was, or holding a message.
+        Self::copy_into(unsafe { &mut *ptr::from_mut(self).cast() }, bytes)
+    }
+
+    /// Makes a copy of `bytes` in `slot`, which is untouched if that fails.
+    #[inline(always)]
+    pub fn copy_into(slot: &mut MaybeUninit<Self>, bytes: &[u8]) -> Result<()> {
+        let data = Self::make(slot, bytes.len())?;
+        // SAFETY: the new payload is exactly this long, and nothing else points at it.
+        unsafe { short::copy_raw(bytes.as_ptr(), data, bytes.len()) };
         Ok(())
     }
 
@@ -255,6 +277,37 @@ impl Message {
         unsafe { (&raw const (*slot).tag).read() & !3 == MAGIC }
     }
 
+    /// As [`Self::is_valid`], for a message that is not [lent](Self::is_lent).
+    ///
+    /// # Safety
+    /// As there.
+    #[inline(always)]
+    pub unsafe fn is_own(slot: *const Self) -> bool {
+        // SAFETY: the tag lies within those bytes, and any value is a `u64`.
+        unsafe { (&raw const (*slot).tag).read() | (INLINE ^ OWNED) == OWNED }
+    }
+
+    /// As [`Self::close`], if there is a message and closing it needs no call.
+    ///
+    /// # Safety
+    /// `slot` points to 64 aligned bytes that nothing else uses.
+    #[inline(always)]
+    pub unsafe fn close_quickly(slot: *mut Self) -> bool {
+        // SAFETY: the tag says what the slot holds, and is cleared if that has been released.
+        unsafe {
+            let is_released = match (&raw const (*slot).tag).read() {
+                OWNED => {
+                    Block::of(NonNull::new_unchecked((*slot).body.outside.data)).release_quickly()
+                }
+                tag => tag == INLINE,
+            };
+            if is_released {
+                (&raw mut (*slot).tag).write(0);
+            }
+            is_released
+        }
+    }
+
     /// Drops the message at `slot` and marks the storage as holding none.
     ///
     /// # Safety
@@ -266,6 +319,22 @@ impl Message {
             let storage = (*slot).storage();
             (&raw mut (*slot).tag).write(0);
             storage.release();
+        }
+    }
+
+    /// Closes those of `count` slots that hold a message.
+    ///
+    /// # Safety
+    /// `first` points to that many slots, which nothing else uses.
+    #[inline(never)]
+    pub unsafe fn close_all(first: *mut Self, count: usize) {
+        // SAFETY: each slot is in the array, and is checked first.
+        unsafe {
+            for slot in (0..count).map(|index| first.add(index)) {
+                if Self::is_valid(slot) {
+                    Self::close(slot);
+                }
+            }
         }
     }
 
@@ -314,14 +383,15 @@ impl Message {
     /// Unless `bytes` has the capacity.
     #[inline(always)]
     pub fn append_to<const N: usize>(&self, bytes: &mut Vec<u8>, header: [u8; N]) {
-        let (payload, start) = (&**self, bytes.len());
-        assert!(bytes.capacity() - start >= N + self.len);
-        // SAFETY: there is room for both, and both are written before the vector is used again.
+        let (payload, len, start) = (self.address(), self.len, bytes.len());
+        assert!(bytes.capacity() - start >= N + len);
+        // SAFETY: there is room for both, and both are written before the vector is used again. The
+        // payload's address is null only if it has no bytes, which a copy allows.
         unsafe {
             let to = bytes.as_mut_ptr().add(start);
-            bytes.set_len(start + N + self.len);
+            bytes.set_len(start + N + len);
             to.cast::<[u8; N]>().write(header);
-            short::copy_raw(payload.as_ptr(), to.add(N), self.len);
+            short::copy_raw(payload, to.add(N), len);
         }
     }
 

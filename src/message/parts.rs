@@ -33,6 +33,16 @@ impl Parts {
         Ok(Self { first, len })
     }
 
+    /// One part, which is a copy of `bytes`.
+    #[inline(always)]
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let mut parts = Self::empty_messages(1)?;
+        parts[0].copy_from(bytes).map(
+            #[inline(always)]
+            |()| parts,
+        )
+    }
+
     /// Fills a message that is still empty.
     #[inline(always)]
     pub fn put(&mut self, index: usize, part: Part<'_>) {
@@ -56,10 +66,8 @@ impl Parts {
         let Some(first) = NonNull::new(first) else { return };
         // SAFETY: each slot lies in the array, whose block has the caller as its one holder.
         unsafe {
-            for slot in (0..len).map(|index| first.add(index).as_ptr()) {
-                if Message::is_valid(slot) {
-                    Message::close(slot);
-                }
+            if len != 1 || !Message::close_quickly(first.as_ptr()) {
+                Message::close_all(first.as_ptr(), len);
             }
             Block::of(first.cast()).release();
         }

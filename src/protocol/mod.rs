@@ -27,7 +27,7 @@ pub use draining::is_from_draining_server;
 pub use framing::record_limit;
 pub use outbox::Outbox;
 pub use raw::Raw;
-pub use select::{check_endpoint, check_message_parts, create, name};
+pub use select::{AnyProtocol, check_endpoint, check_message_parts, create, name};
 pub use ws_stream::{StreamKind, WsStream};
 pub use zmp::Zmp;
 #[cfg(feature = "capture")]

@@ -173,11 +173,45 @@ impl Outbox {
     /// the processor.
     #[inline(always)]
     pub fn put_framed<const N: usize>(&mut self, header: impl FnOnce() -> [u8; N], part: &Message) {
-        let bytes = &mut self.open.bytes;
-        if part.len() < SPLICE_MIN && bytes.capacity() - bytes.len() >= N + part.len() {
-            return part.append_to(bytes, header());
+        if self.takes_copy(N, part) {
+            return part.append_to(&mut self.open.bytes, header());
         }
         self.put_framed_slowly(header, part);
+    }
+
+    #[inline(always)]
+    fn takes_copy(&self, header_len: usize, part: &Message) -> bool {
+        let bytes = &self.open.bytes;
+        part.len() < SPLICE_MIN && bytes.capacity() - bytes.len() >= header_len + part.len()
+    }
+
+    /// Gives an outbox that has none storage from the thread's pool, and asks [`Self::takes_copy`].
+    #[cold]
+    #[inline(never)]
+    fn begin_batch_for(&mut self, header_len: usize, part: &Message) -> bool {
+        self.open.heap_bytes() == 0 && {
+            self.make_room();
+            self.takes_copy(header_len, part)
+        }
+    }
+
+    /// As [`Self::put_framed`] within [`Self::put_withdrawable`], if the open batch has room for a
+    /// copy. False if it has appended nothing.
+    #[inline(always)]
+    pub fn try_put_record<const N: usize>(
+        &mut self,
+        head: &Head,
+        header: [u8; N],
+        part: &Message,
+    ) -> bool {
+        let is_copied = self.takes_copy(N, part) || self.begin_batch_for(N, part);
+        if is_copied {
+            part.append_to(&mut self.open.bytes, header);
+            if head.kind == Kind::Request {
+                self.note_request(head, N + part.len());
+            }
+        }
+        is_copied
     }
 
     #[inline(never)]
@@ -247,9 +281,15 @@ impl Outbox {
         }
         let before = self.len();
         encode(self)?;
-        let (end, len) = (self.open.len(), self.len() - before);
-        self.open.requests.push(Request { sequence: head.sequence, end, len, cost: head.cost() });
+        self.note_request(head, self.len() - before);
         Ok(())
+    }
+
+    /// The last `len` bytes are this request.
+    #[inline(always)]
+    fn note_request(&mut self, head: &Head, len: usize) {
+        let end = self.open.len();
+        self.open.requests.push(Request { sequence: head.sequence, end, len, cost: head.cost() });
     }
 
     /// Removes the committed requests that `is_withdrawn` names by sequence, unless they are partly

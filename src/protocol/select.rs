@@ -1,11 +1,64 @@
 //! Which protocol a connection speaks, and which sockets may speak it.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::{Protocol, Raw, Role, WsStream, Zmp};
+use super::{Outbox, Protocol, Raw, Role, WsStream, Zmp};
 use crate::error;
 use crate::error::Result;
+use crate::message::{Head, Message};
 use crate::options::{Options, ProtocolKind, SocketType};
+use crate::sys::unlikely;
+
+/// A connection's protocol. ZMP is kept apart, so that it encodes a record with no call.
+pub struct AnyProtocol(Choice);
+
+enum Choice {
+    Zmp(Box<Zmp>),
+    Other(Box<dyn Protocol>),
+}
+
+impl AnyProtocol {
+    /// As [`Protocol::encode`], compiled into its caller.
+    #[inline(always)]
+    pub fn encode_inline(
+        &mut self,
+        head: &Head,
+        parts: &[Message],
+        outbox: &mut Outbox,
+    ) -> Result<()> {
+        if let (Choice::Zmp(zmp), [part]) = (&mut self.0, parts)
+            && zmp.put_lone(head, part, outbox)
+        {
+            return Ok(());
+        }
+        unlikely();
+        // The copy lets the path above keep the head in registers.
+        self.encode(&head.clone(), parts, outbox)
+    }
+}
+
+impl Deref for AnyProtocol {
+    type Target = dyn Protocol;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        match &self.0 {
+            Choice::Zmp(zmp) => &**zmp,
+            Choice::Other(other) => &**other,
+        }
+    }
+}
+
+impl DerefMut for AnyProtocol {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match &mut self.0 {
+            Choice::Zmp(zmp) => &mut **zmp,
+            Choice::Other(other) => &mut **other,
+        }
+    }
+}
 
 /// The protocol for a new connection. `takes_envelopes` says that its transport keeps the
 /// boundaries of messages.
@@ -14,13 +67,13 @@ pub fn create(
     options: &Arc<Options>,
     role: Role,
     takes_envelopes: bool,
-) -> Box<dyn Protocol> {
-    match kind {
+) -> AnyProtocol {
+    AnyProtocol(Choice::Other(match kind {
         _ if takes_envelopes => Box::new(WsStream::new(options)),
         ProtocolKind::Zmp if options.socket_type == SocketType::Stream => {
             Box::new(Raw::new(options))
         }
-        ProtocolKind::Zmp => Box::new(Zmp::new(options, role)),
+        ProtocolKind::Zmp => return AnyProtocol(Choice::Zmp(Box::new(Zmp::new(options, role)))),
         #[cfg(feature = "bolt")]
         ProtocolKind::Bolt => Box::new(super::bolt::Bolt::new(options, role)),
         #[cfg(feature = "hbase")]
@@ -31,7 +84,7 @@ pub fn create(
         ProtocolKind::Hbase => Box::new(super::hbase::Client::new(options)),
         #[cfg(feature = "zmtp")]
         ProtocolKind::Zmtp => Box::new(super::zmtp::Zmtp::new(options, role)),
-    }
+    }))
 }
 
 /// Fails unless a socket of this type may bind, or else connect to, the endpoint `text`.
@@ -78,6 +131,6 @@ pub fn name(kind: ProtocolKind, peer_type: SocketType) -> &'static str {
 }
 
 /// Fails unless these parts are a message that a STREAM socket in message mode can send.
-pub fn check_message_parts(parts: &[crate::message::Message]) -> Result<()> {
+pub fn check_message_parts(parts: &[Message]) -> Result<()> {
     WsStream::outgoing(parts).map(drop)
 }

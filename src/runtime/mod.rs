@@ -12,6 +12,7 @@ mod primitives;
 mod reactor;
 mod resolver;
 mod sequence_map;
+mod sequence_set;
 pub mod tuning;
 mod watchers;
 
@@ -22,4 +23,5 @@ pub use lease::{Lease, NOTIFIER, Notifier, WaitStrategy};
 pub use reactor::{Cause, EventHandler, Reactor, ReactorLoop, SelfFlush};
 pub use resolver::Resolver;
 pub use sequence_map::SequenceMap;
+pub use sequence_set::SequenceSet;
 pub use watchers::{ReadyList, Watch, Watchers, ready};

@@ -49,6 +49,9 @@ const OWN: Token = Token(0);
 /// Commands that are not urgent wake the reactor once there are this many.
 const COMMANDS_MAX: usize = 1024;
 
+/// How long before the alarm callers begin to move it on.
+const PUT_OFF_NS: u64 = FLUSH_DELAY.as_nanos() as u64;
+
 /// The handle through which other threads command the reactor.
 pub struct Reactor {
     commands: Sender<Command>,
@@ -56,6 +59,8 @@ pub struct Reactor {
     registry: Registry,
     alarm: Alarm,
     flushes: Mutex<Flushes>,
+    /// When a caller may next try [`Self::put_off_flushes`]. It only saves work, so it is Relaxed.
+    put_off_at: AtomicU64,
     /// The time by which it is sure to look at its commands again.
     wakes_at: AtomicU64,
 }
@@ -70,6 +75,12 @@ struct Flush {
     /// The delay that it asked for.
     delay: Duration,
     unless: Option<Arc<SelfFlush>>,
+}
+
+impl Flush {
+    fn is_needless(&self, now: Time) -> bool {
+        self.unless.as_ref().is_some_and(|callers| callers.is_recent(now))
+    }
 }
 
 /// When a socket's caller last did all that the reactor's flush would do. While that is recent,
@@ -120,6 +131,7 @@ impl Reactor {
             registry,
             alarm,
             flushes,
+            put_off_at: AtomicU64::new(u64::MAX),
             wakes_at: AtomicU64::new(0),
         });
         let state = ReactorLoop {
@@ -181,7 +193,32 @@ impl Reactor {
             return self.flush_now(flush.socket);
         }
         flushes.due = flushes.due.min(due);
+        if flush.unless.is_some() {
+            self.put_off_at.store(flushes.due.0.saturating_sub(PUT_OFF_NS), Ordering::Relaxed);
+        }
         flushes.sockets.push(flush);
+    }
+
+    /// A caller has just flushed. If the alarm is about to wake the reactor only to find that every
+    /// socket has just been flushed, the caller postpones it. That costs less than being preempted.
+    #[inline]
+    pub fn put_off_flushes(&self, now: Time) {
+        if now.0 >= self.put_off_at.load(Ordering::Relaxed) {
+            self.move_alarm(now);
+        }
+    }
+
+    #[inline(never)]
+    fn move_alarm(&self, now: Time) {
+        let (mut flushes, due) = (self.flushes.lock(), now + TICK);
+        let is_moved = (now..due).contains(&flushes.due)
+            && flushes.sockets.iter().all(|flush| flush.is_needless(now))
+            && self.alarm.set(due).is_ok();
+        if is_moved {
+            flushes.due = due;
+        }
+        self.put_off_at
+            .store(if is_moved { due.0 - PUT_OFF_NS } else { u64::MAX }, Ordering::Relaxed);
     }
 
     pub fn stop(&self) {
@@ -257,7 +294,7 @@ impl ReactorLoop {
         }
         let now = Time::now();
         for flush in self.flushes_due(now) {
-            if flush.unless.as_ref().is_some_and(|callers| callers.is_recent(now)) {
+            if flush.is_needless(now) {
                 self.reactor.add_flush(flush);
             } else {
                 self.flush(flush.socket, (flush.delay * 2).min(TICK), handler);

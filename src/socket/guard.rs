@@ -56,7 +56,7 @@ impl Core {
         if state.links().has_events()
             && !state.life().has_failed()
             && catch_unwind(AssertUnwindSafe(|| {
-                state.links_mut().end_run();
+                state.end_runs();
                 state.process_events();
             }))
             .is_err()
@@ -70,7 +70,7 @@ impl Core {
 type Locked = BiasedGuard<'static, Entry<Box<Core>>>;
 
 /// A guard for a step that changes nothing which others wait for, so that nobody need be told. It
-/// leaves the current run of sends going. Any other step first makes it a [`SocketGuard`].
+/// leaves the current runs of sends and receives going. Any other step first makes it a [`SocketGuard`].
 pub struct FastGuard {
     entry: Locked,
 }
@@ -142,7 +142,7 @@ impl FastGuard {
         self.step(
             #[inline(always)]
             |state| {
-                state.links_mut().end_run();
+                state.end_runs();
                 prepare(state);
             },
         );
@@ -206,7 +206,7 @@ impl DriverGuard for SocketGuard {
         let core = self.core();
         core.waiting_calls -= 1;
         core.calls_keeping_open -= keeps_open;
-        core.state.links_mut().end_run();
+        core.state.end_runs();
         if core.state.life().is_closed() {
             // The close could not destroy the socket while this call was in it.
             core.driver.call_reactor();

@@ -284,7 +284,17 @@ impl Socket {
 
     #[inline(always)]
     pub fn completion(self, wait: bool) -> Result<Completion> {
-        request::completion(self.enter_fast()?, wait)
+        self.with_completion(wait, std::mem::take)
+    }
+
+    /// As [`Self::completion`], for a caller that takes it apart. `take` runs under the socket's lock.
+    #[inline(always)]
+    pub fn with_completion<T>(
+        self,
+        wait: bool,
+        take: impl FnOnce(&mut Completion) -> T,
+    ) -> Result<T> {
+        request::completion(self.enter_fast()?, wait, take)
     }
 
     pub fn subscribe(self, filter: &[u8]) -> Result<()> {

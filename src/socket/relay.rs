@@ -170,7 +170,7 @@ impl Relay {
     }
 
     pub fn take_completion(&mut self) -> Option<Completion> {
-        self.0.parts().requester.completions_mut().pop()
+        self.0.parts().requester.completions_mut().pop(std::mem::take)
     }
 }
 

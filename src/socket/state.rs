@@ -11,6 +11,7 @@ use super::observe::monitor::MonitorSlot;
 use super::pattern::Pattern;
 use super::peers::PeerTable;
 use super::recv::fair_queue::FairQueue;
+use super::recv::run::ReceiveRun;
 use super::recv::source::Source;
 use super::relay::ProxyFlags;
 use super::retire::{self, Retiring};
@@ -45,6 +46,7 @@ pub struct State {
     peers: PeerTable,
     pattern: Pattern,
     fair_queue: FairQueue,
+    receive_run: ReceiveRun,
     source: Source,
     requester: Requester,
     responder: Responder,
@@ -67,6 +69,7 @@ pub struct StateParts<'a> {
     pub peers: &'a mut PeerTable,
     pub pattern: &'a mut Pattern,
     pub fair_queue: &'a mut FairQueue,
+    pub receive_run: &'a mut ReceiveRun,
     pub source: &'a mut Source,
     pub requester: &'a mut Requester,
     pub responder: &'a mut Responder,
@@ -90,6 +93,7 @@ impl State {
             peers: PeerTable::default(),
             pattern: Pattern::new(socket_type),
             fair_queue: FairQueue::default(),
+            receive_run: ReceiveRun::default(),
             source: Source::default(),
             requester: Requester::default(),
             responder: Responder::default(),
@@ -113,6 +117,7 @@ impl State {
             peers: &mut self.peers,
             pattern: &mut self.pattern,
             fair_queue: &mut self.fair_queue,
+            receive_run: &mut self.receive_run,
             source: &mut self.source,
             requester: &mut self.requester,
             responder: &mut self.responder,
@@ -170,6 +175,13 @@ impl State {
         if let Pattern::Dealer(dealer) = &self.pattern {
             dealer.prefetch();
         }
+    }
+
+    /// Ends the runs of sends and of receives, as anything but a fast path must do first.
+    #[inline(always)]
+    pub fn end_runs(&mut self) {
+        self.receive_run.end(&mut self.links);
+        self.links.end_run();
     }
 
     /// Acts on all that the links have reported.

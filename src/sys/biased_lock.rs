@@ -17,14 +17,15 @@ use parking_lot::lock_api::{self, RawMutex as _};
 
 use super::linux::barrier;
 use super::lock::{RawMutex, retry_until};
-use super::{fork_epoch, this_thread};
+use super::{fork_epoch, rarely, this_thread, unlikely};
 
 pub type BiasedMutex<T> = lock_api::Mutex<RawBiasedMutex, T>;
 pub type BiasedGuard<'a, T> = lock_api::MutexGuard<'a, RawBiasedMutex, T>;
 
 /// Locks in a row that earn the bias. They take several times as long as the kernel's barrier,
-/// which interrupts the host's running threads and so has to be rare.
-const STREAK: u16 = 8192;
+/// which interrupts the host's running threads and so has to be rare. A debug build gives it
+/// almost at once, so that tests of a few messages also lock by bias.
+const STREAK: u16 = if cfg!(debug_assertions) { 8 } else { 8192 };
 /// A thread that is still calling comes back within this many spins, about two microseconds.
 const ACKNOWLEDGE_SPINS: u32 = 100;
 /// A thread that only tried the lock is the reactor, come for one write. Others spin for this long
@@ -113,7 +114,7 @@ unsafe impl lock_api::RawMutex for RawBiasedMutex {
     fn lock(&self) {
         let thread = this_thread();
         if !self.lock_by_bias(thread) {
-            self.lock_inner(thread);
+            rarely(|| self.lock_inner(thread));
         }
     }
 
@@ -126,7 +127,10 @@ unsafe impl lock_api::RawMutex for RawBiasedMutex {
     unsafe fn unlock(&self) {
         match self.holder.load(Relaxed) {
             // SAFETY: the caller holds this mutex, and not by bias.
-            NOBODY => unsafe { self.inner.unlock() },
+            NOBODY => unsafe {
+                unlikely();
+                self.inner.unlock();
+            },
             // Release pairs with the Acquire in `is_inside`.
             holder => record(holder).inside.store(0, Release),
         }

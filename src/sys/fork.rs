@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 use super::lock::retry_until;
 
 static FORKS: AtomicUsize = AtomicUsize::new(0);
+/// [`FORKS`] in the bits that no address uses.
+static THREAD_MARK: AtomicUsize = AtomicUsize::new(0);
 static FORKS_MADE: AtomicUsize = AtomicUsize::new(0);
 
 /// Makes [`fork_epoch`] differ in the child of any later fork.
@@ -20,7 +22,8 @@ pub fn count_forks() {
         FORKS_MADE.fetch_add(1, Ordering::SeqCst);
     }
     extern "C" fn in_child() {
-        FORKS.fetch_add(1, Ordering::Relaxed);
+        let epoch = FORKS.fetch_add(1, Ordering::Relaxed) + 1;
+        THREAD_MARK.store(epoch.rotate_right(16), Ordering::Relaxed);
     }
     // Threads that race here each register the handler, which only makes the epoch step further.
     static REGISTERED: AtomicBool = AtomicBool::new(false);
@@ -36,6 +39,12 @@ pub fn count_forks() {
 #[inline]
 pub fn fork_epoch() -> usize {
     FORKS.load(Ordering::Relaxed)
+}
+
+/// What tells this process's threads from those of the process that it was forked from.
+#[inline(always)]
+pub(super) fn thread_mark() -> usize {
+    THREAD_MARK.load(Ordering::Relaxed)
 }
 
 /// It changes as this process begins a fork, and again as it ends one.

@@ -10,6 +10,7 @@ mod biased_lock;
 mod fork;
 #[cfg(feature = "kerberos")]
 mod gssapi;
+mod hint;
 mod linux;
 mod lock;
 mod no_cancel;
@@ -27,6 +28,7 @@ pub use biased_lock::{BiasedGuard, BiasedMutex};
 pub use fork::{Global, count_forks, fork_epoch, forks_made};
 #[cfg(feature = "kerberos")]
 pub use gssapi::GssContext;
+pub use hint::{rarely, unlikely};
 pub use linux::clock::Alarm;
 pub use linux::exit::at_exit;
 pub use linux::level::{Flag, Levels, PollFd, poll};
@@ -54,9 +56,31 @@ pub fn write_to_standard_error(bytes: &[u8]) {
     _ = (&*file).write_all(bytes);
 }
 
-/// A number that no other live thread has. It is never 0.
+/// A number that no other live thread has. It is never 0. A forked child's threads have other
+/// numbers than the parent's had, so they inherit nothing that was kept under one.
 #[inline(always)]
 pub fn this_thread() -> usize {
+    thread_pointer() ^ fork::thread_mark()
+}
+
+/// As good as `pthread_self`, but with no call, which would make the caller save its registers.
+#[cfg(all(not(miri), any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[inline(always)]
+fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ELF ABI for thread-local storage keeps the pointer there, and it never changes.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+    }
+    pointer
+}
+
+#[cfg(not(all(not(miri), any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[inline(always)]
+fn thread_pointer() -> usize {
     // SAFETY: pthread_self takes no argument and cannot fail.
     unsafe { libc::pthread_self() as usize }
 }

@@ -73,6 +73,10 @@ impl Stream for Plain {
         uninterrupted(|| sys::send(&self.socket, pieces))
     }
 
+    fn may_hold_output(&self) -> bool {
+        false
+    }
+
     fn fails_cleanly(&self) -> bool {
         true
     }

@@ -42,6 +42,11 @@ pub trait Stream: Send {
         Ok(())
     }
 
+    /// False if [`Self::flush`] never has anything to do.
+    fn may_hold_output(&self) -> bool {
+        true
+    }
+
     /// Queues the layers' goodbyes for [`Self::flush`]. Nothing is written after it.
     fn close_frame(&mut self) {}
 

@@ -198,8 +198,11 @@ impl FlushPolicy {
 
     /// A caller has written every batch, and has left nothing else for the reactor's flush to do.
     #[inline]
-    pub fn on_self_flush(&self) {
+    pub fn on_self_flush(&self, env: &SocketEnv) {
         self.last_self_flush.record(self.last_write);
+        if self.backstop {
+            env.shared().reactor.put_off_flushes(self.last_write);
+        }
     }
 
     /// A caller is writing one connection's batch.

@@ -4,6 +4,8 @@
 //! All that was decided for the first record still holds for those, so they are only encoded. They
 //! are counted when the run ends, which is before anything else touches the socket.
 
+use std::mem;
+
 use crate::link::connection::table::{ConnectionId, Connections};
 use crate::link::peer::state::Peer;
 use crate::link::peer::table::{PeerId, Peers};
@@ -71,12 +73,12 @@ pub struct SendRun {
     /// The peers, each with its connection, that get all of `shared`.
     audience: Vec<(PeerId, ConnectionId)>,
     shared: Outbox,
-    /// What it has taken, and the most that it may.
-    records: usize,
-    bytes: usize,
-    cost: usize,
+    /// The most that it may take, with [`FRAMING`] in the bytes, and what is left of that.
     bytes_max: usize,
     cost_max: usize,
+    bytes_left: usize,
+    cost_left: usize,
+    records: usize,
 }
 
 impl SendRun {
@@ -101,6 +103,7 @@ impl SendRun {
         let room = BatchRoom::of(peer, kind, connections)?;
         (self.cost_max, self.bytes_max) =
             (self.cost_max.min(room.cost), self.bytes_max.min(room.bytes));
+        (self.cost_left, self.bytes_left) = (self.cost_max, self.bytes_max);
         Some(room.connection)
     }
 
@@ -139,11 +142,14 @@ impl SendRun {
         parts: &[Message],
         connections: &mut Connections,
     ) -> bool {
+        let (cost, bytes) = (head.cost(), head.bytes + FRAMING);
+        if cost > self.cost_left || bytes > self.bytes_left {
+            return false;
+        }
         let connection = &mut connections[self.connection];
-        let shared = (!self.audience.is_empty()).then_some(&mut self.shared);
-        let fits = self.cost + head.cost() <= self.cost_max
-            && self.bytes + head.bytes + self.records * FRAMING <= self.bytes_max;
-        if !fits || connection.encode(head, parts, shared).is_err() {
+        let shared =
+            (head.kind == Kind::Data && !self.audience.is_empty()).then_some(&mut self.shared);
+        if connection.encode(head, parts, shared).is_err() {
             return false;
         }
         if head.kind == Kind::Reply && connection.lane() == 1 {
@@ -152,15 +158,16 @@ impl SendRun {
             requests.into_iter().for_each(|id| connections[id].abandon(head.sequence));
         }
         self.records += 1;
-        self.bytes += head.bytes;
-        self.cost += head.cost();
+        self.bytes_left -= bytes;
+        self.cost_left -= cost;
         true
     }
 
     /// Ends the run, and counts its records in every outbox that has them.
     #[inline(never)]
     pub fn commit(&mut self, peers: &mut Peers, connections: &mut Connections, stats: &mut Stats) {
-        let (records, bytes, cost) = (self.records, self.bytes, self.cost);
+        let (records, cost) = (mem::take(&mut self.records), self.cost_max - self.cost_left);
+        let bytes = self.bytes_max - self.bytes_left - records * FRAMING;
         if let (Some(kind), 1..) = (self.kind.take(), records) {
             self.shared.freeze();
             let alone = [(self.peer, self.connection)];
@@ -172,7 +179,6 @@ impl SendRun {
             }
             stats.count_submits(records);
             self.shared.clear();
-            (self.records, self.bytes, self.cost) = (0, 0, 0);
         }
         self.audience.clear();
     }

@@ -65,6 +65,12 @@ impl Negotiation {
         matches!(self.state, State::Switching | State::Switched)
     }
 
+    /// Whether our output has.
+    #[inline]
+    pub fn has_switched(&self) -> bool {
+        self.state == State::Switched
+    }
+
     /// The step that has to be written by itself, if one is in the outbox.
     #[inline]
     pub fn unwritten(&self) -> Option<SharingStep> {

@@ -21,8 +21,8 @@ use crate::link::{AdvertisedFlow, PeerId};
 use crate::message::{Head, Message, RecordQueue, Sink, SlotSet, with_scratch};
 use crate::options::Options;
 use crate::protocol::{
-    self, ConnectKey, Control, Fault, Greeting, Io, Outbox, Protocol, Reference, Refusal, Role,
-    SharingStep,
+    self, AnyProtocol, ConnectKey, Control, Fault, Greeting, Io, Outbox, Protocol, Reference,
+    Refusal, Role, SharingStep,
 };
 use crate::sys::{Event, NoCancel, Time, prefetch};
 use crate::transport::{Directions, Shared, Stage, Stream};
@@ -64,7 +64,7 @@ pub enum Input {
 
 pub struct Connection {
     stream: Box<dyn Stream>,
-    protocol: Box<dyn Protocol>,
+    protocol: AnyProtocol,
     outbox: Outbox,
     /// What was left of a read when the protocol said that it was full.
     undecoded: Option<Box<[u8]>>,
@@ -115,7 +115,7 @@ pub struct Connection {
 impl Connection {
     pub fn new(
         stream: Box<dyn Stream>,
-        protocol: Box<dyn Protocol>,
+        protocol: AnyProtocol,
         origin: Origin,
         role: Role,
         watchdog: Watchdog,
@@ -558,7 +558,7 @@ impl Connection {
         parts: &[Message],
         shared: Option<&mut Outbox>,
     ) -> Result<()> {
-        self.protocol.encode(head, parts, shared.unwrap_or(&mut self.outbox))
+        self.protocol.encode_inline(head, parts, shared.unwrap_or(&mut self.outbox))
     }
 
     pub fn put_control(&mut self, control: Control) {
@@ -628,7 +628,10 @@ impl Connection {
         if self.negotiation.may_ask() && self.phase == Phase::Ready {
             self.ask_to_share_if_busy();
         }
-        self.write()?;
+        // Most reads leave nothing to write.
+        if !self.outbox.is_empty() || self.exports.is_some() || self.stream.may_hold_output() {
+            self.write()?;
+        }
         if self.flow_due && self.is_flushed() {
             self.put_flow(flow);
             self.write()?;
@@ -638,7 +641,9 @@ impl Connection {
 
     /// Writes until nothing is left or the kernel is full, which is not an error.
     pub fn write(&mut self) -> io::Result<()> {
-        let _no_cancel = NoCancel::begin();
+        // A ring enters the kernel only for its doorbell, which takes care of itself.
+        let is_plain_ring = self.negotiation.has_switched() && !self.outbox.has_had_shared();
+        let _no_cancel = (!is_plain_ring).then(NoCancel::begin);
         let has_greeted = self.has_greeted();
         match self.write_all() {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {

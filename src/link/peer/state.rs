@@ -12,7 +12,9 @@ use crate::link::connection::table::Connections;
 use crate::link::endpoint::table::{EndpointInfo, Origin};
 use crate::link::inproc::pipe::PipeUpdate;
 use crate::link::{CounterSnapshot, DropCause, MonitorEvent, MonitorEventKind, PeerId, Traffic};
-use crate::message::{Head, Kind, Message, OVERTAKES, PART_CHARGE, Part, RecordQueue, RoutingId};
+use crate::message::{
+    FrameReader, Head, Kind, Message, OVERTAKES, PART_CHARGE, Part, RecordQueue, RoutingId,
+};
 use crate::options::{Options, ProtocolKind, RECV_MODE_MESSAGE, SocketType};
 use crate::protocol::{self, Capabilities, Control, Greeting, Property, StreamKind};
 use crate::sys::Time;
@@ -592,6 +594,36 @@ impl Peer {
         queue.pop_parts(take)
     }
 
+    /// As a series of [`Self::pop`], for the records that [`RecordQueue::pop_lones`] offers. A
+    /// pipe brings no frames, so it is owed no credit for them.
+    #[inline(always)]
+    pub fn pop_lones(&mut self, apart: bool, kind: Kind, take: impl FnMut(u64, &[u8]) -> bool) {
+        let queue = if apart { &mut self.replies } else { &mut self.inbox };
+        let taken = queue.pop_lones(kind, take);
+        self.count_received(taken);
+    }
+
+    #[inline(always)]
+    fn count_received(&mut self, (records, bytes): (usize, usize)) {
+        self.traffic.received_records += records as u64;
+        self.traffic.received_bytes += bytes as u64;
+    }
+
+    /// Lends `reader` the inbox, if that is worth while, for as many pops as keep it flowing.
+    /// Nothing may use the inbox until [`Self::take_inbox_back`].
+    #[inline]
+    pub fn lend_inbox(&mut self, reader: &mut FrameReader) -> bool {
+        let kept = if self.is_stalled { self.resume_cost() } else { 0 };
+        let cost_max = self.inbox.cost().saturating_sub(kept);
+        reader.begin(&mut self.inbox, cost_max)
+    }
+
+    #[inline]
+    pub fn take_inbox_back(&mut self, reader: &mut FrameReader) {
+        let taken = reader.end(&mut self.inbox);
+        self.count_received(taken);
+    }
+
     /// The next record in the inbox, unless the pops so far let reading resume.
     #[inline(always)]
     pub fn peek_if_flowing(&self) -> Option<&Head> {
@@ -600,7 +632,12 @@ impl Peer {
 
     #[inline(always)]
     fn may_resume(&self) -> bool {
-        self.is_stalled && self.inbox.cost() <= self.receive_limit / 2
+        self.is_stalled && self.inbox.cost() <= self.resume_cost()
+    }
+
+    #[inline(always)]
+    fn resume_cost(&self) -> usize {
+        self.receive_limit / 2
     }
 
     /// Frees the storage of emptied queues, and says whether reading may resume.

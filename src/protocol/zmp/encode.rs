@@ -9,23 +9,21 @@ use crate::protocol::Outbox;
 /// What a frame's size field can hold.
 const PART_MAX: usize = u32::MAX as usize;
 
+/// The header of a record that is this one part, if it makes one ordinary frame.
 #[inline(always)]
-pub fn put_record(head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
-    let (kind, part) = match (head.kind, parts) {
-        _ if head.bytes > PART_MAX => return put_frames(head, parts, outbox),
-        (Kind::Data, [part]) => (kind::DATA, part),
-        (Kind::Request, [part]) => (kind::REQUEST, part),
-        (Kind::Reply, [part]) if head.extras.errno == 0 => (kind::REPLY, part),
-        _ => return put_frames(head, parts, outbox),
+pub fn lone_header(head: &Head, part: &Message) -> Option<Header> {
+    let kind = match head.kind {
+        Kind::Data => kind::DATA,
+        Kind::Request => kind::REQUEST,
+        Kind::Reply if head.extras.errno == 0 => kind::REPLY,
+        _ => return None,
     };
-    Header { base: Base::new(0, kind, part.len() as u32), sequence: head.sequence }
-        .put(part, outbox);
-    Ok(())
+    Some(Header { base: Base::new(0, kind, part.len().try_into().ok()?), sequence: head.sequence })
 }
 
-/// Any record at all; one of a single ordinary frame needs less.
-#[inline(never)]
-fn put_frames(head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
+/// Any record at all.
+#[inline]
+pub fn put_record(head: &Head, parts: &[Message], outbox: &mut Outbox) -> Result<()> {
     if head.bytes > PART_MAX && parts.iter().any(|part| part.len() > PART_MAX) {
         return Err(error!(EMSGSIZE, "ZMP carries at most {PART_MAX} bytes in one part"));
     }

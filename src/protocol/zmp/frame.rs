@@ -1,7 +1,7 @@
 //! The frame header, and the rules that need nothing but a header.
 
 use super::violation::{Violation, code};
-use crate::message::Message;
+use crate::message::{Head, Kind, Message};
 use crate::protocol::Outbox;
 
 pub const MAGIC: u8 = 0x5a;
@@ -71,6 +71,12 @@ impl Base {
     #[inline]
     pub fn size(self) -> usize {
         self.0 as u32 as usize
+    }
+
+    /// The size, if all else is as in `empty`. Otherwise it is more than any size.
+    #[inline(always)]
+    pub fn size_beyond(self, empty: Self) -> u64 {
+        self.0 ^ empty.0
     }
 
     /// Whether this is a valid request or reply that is a whole record by itself.
@@ -186,9 +192,23 @@ impl Header {
         if self.base.kind() == kind::DATA {
             outbox.put_framed(move || self.base.to_bytes(), payload);
         } else {
-            let header = u128::from(self.base.0) << 64 | u128::from(self.sequence);
-            outbox.put_framed(move || header.to_be_bytes(), payload);
+            outbox.put_framed(move || self.extended_bytes(), payload);
         }
+    }
+
+    /// As [`Self::put`], through [`Outbox::try_put_record`].
+    #[inline(always)]
+    pub fn try_put(self, head: &Head, payload: &Message, outbox: &mut Outbox) -> bool {
+        if head.kind == Kind::Data {
+            outbox.try_put_record(head, self.base.to_bytes(), payload)
+        } else {
+            outbox.try_put_record(head, self.extended_bytes(), payload)
+        }
+    }
+
+    #[inline(always)]
+    fn extended_bytes(self) -> [u8; EXTENDED_LEN] {
+        (u128::from(self.base.0) << 64 | u128::from(self.sequence)).to_be_bytes()
     }
 }
 

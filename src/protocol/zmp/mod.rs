@@ -1,5 +1,6 @@
 //! ZMP v1, the protocol of every socket type but STREAM.
 
+mod alike;
 #[cfg(feature = "capture")]
 pub mod capture;
 mod control;
@@ -192,8 +193,11 @@ impl Zmp {
         io: &mut Io<'_>,
     ) -> Result<Option<Header>, Violation> {
         if self.is_open() && self.header.is_empty() {
-            self.records.take_data(input, io.inbox)?;
-            self.records.take_exchanges(input, io)?;
+            match input.first_chunk().map(|&base| Base::from_bytes(base).kind()) {
+                Some(kind::DATA) => self.records.take_data(input, io.inbox)?,
+                Some(_) => self.records.take_exchanges(input, io)?,
+                None => {}
+            }
             let Some((&base, rest)) = input.split_first_chunk() else {
                 return if input.is_empty() { Ok(None) } else { self.gather_header(input) };
             };
@@ -272,6 +276,24 @@ impl Zmp {
         self.deadlines.hear(timing, io);
         self.records.set_deadline(self.deadlines.current(io.now));
         self.deadlines.awaits_time().then_some(Event::NeedsTime)
+    }
+
+    /// Appends an ordinary record of one small part. False, with nothing done, if it needs more.
+    // Not inlined in a debug build, where each copy would take kilobytes of the caller's stack.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn put_lone(&mut self, head: &Head, part: &Message, outbox: &mut Outbox) -> bool {
+        if head.kind == Kind::Request && self.deadlines.is_due(&head.extras, outbox)
+            || !encode::lone_header(head, part).is_some_and(
+                #[inline(always)]
+                |header| header.try_put(head, part, outbox),
+            )
+        {
+            return false;
+        }
+        if head.kind == Kind::Reply {
+            self.records.answered(head.sequence);
+        }
+        true
     }
 
     /// Appends a request that needs a DEADLINE before it.

@@ -2,16 +2,19 @@
 
 use std::mem;
 
+use super::alike;
 use super::frame::{BASE_LEN, Base, CONTROL_MAX, Header, flag, kind};
 use super::handshake::has_lanes;
 use super::violation::{Violation, code};
 use crate::error::Clue;
 use crate::error::{Result, errno};
-use crate::message::{Deadline, Extras, Kind, MAX_PARTS, Message, OVERTAKES, RecordQueue};
+use crate::message::{
+    Deadline, Extras, Frames, Kind, MAX_PARTS, Message, OVERTAKES, PACKED_MAX, RecordQueue,
+};
 use crate::options::{Opt, Options, SocketType};
 use crate::protocol::framing::record_limit;
 use crate::protocol::{Control, Greeting, Io};
-use crate::runtime::SequenceMap;
+use crate::runtime::SequenceSet;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Lane {
@@ -41,7 +44,7 @@ pub struct Records {
     lane: Lane,
     limit: usize,
     arriving: Arriving,
-    unanswered: SequenceMap<()>,
+    unanswered: SequenceSet,
     /// Of the requests that arrive from now on.
     deadline: Deadline,
 }
@@ -53,7 +56,7 @@ impl Records {
             lane: Lane::Only,
             limit: record_limit(options),
             arriving: Arriving::Data,
-            unanswered: SequenceMap::default(),
+            unanswered: SequenceSet::default(),
             deadline: Deadline::default(),
         }
     }
@@ -78,7 +81,7 @@ impl Records {
     /// Whether a control that has arrived means anything here.
     pub fn takes(&self, control: Control) -> bool {
         match control {
-            Control::Cancel(sequence) => self.unanswered.get(sequence).is_some(),
+            Control::Cancel(sequence) => self.unanswered.contains(sequence),
             _ => self.carries(control),
         }
     }
@@ -145,6 +148,13 @@ impl Records {
                 break;
             }
             let Some((payload, rest)) = rest.split_at_checked(base.size()) else { break };
+            if parts == 0
+                && !rest.is_empty()
+                && payload.len() <= PACKED_MAX
+                && self.take_alike(base, &mut unread, inbox)?
+            {
+                continue;
+            }
             if parts == 0 && !base.has_more() {
                 inbox.push_lone(Kind::Data, 0, payload)?;
             } else {
@@ -159,6 +169,44 @@ impl Records {
         Ok(())
     }
 
+    /// Takes the small data records at the front of `input`, if several are alike. They have one
+    /// part or two, as the first frame says. For more parts this would save nothing.
+    #[inline(never)]
+    fn take_alike(&self, first: Base, input: &mut &[u8], inbox: &mut RecordQueue) -> Result<bool> {
+        let (parts, (len, records)) = match first.has_more() {
+            false => (1, alike::data::<1>(input, self.limit)),
+            true => (2, alike::data::<2>(input, self.limit)),
+        };
+        if records > 1 {
+            let (frames, rest) = input.split_at(len);
+            inbox.push_frames(
+                Frames::new(Kind::Data, frames),
+                (records, parts),
+                Deadline::default(),
+            )?;
+            *input = rest;
+        }
+        Ok(records > 1)
+    }
+
+    /// The small records at the front of `input` that are like the request or reply before them.
+    #[inline(never)]
+    fn admit_alike(&mut self, input: &[u8], before: Arriving) -> alike::Extent {
+        match before {
+            Arriving::Request(_) => {
+                alike::exchanges(input, kind::REQUEST, self.limit, |sequence| {
+                    sequence != 0 && self.unanswered.insert(sequence)
+                })
+            }
+            Arriving::Reply(before) => {
+                alike::exchanges(input, kind::REPLY, self.limit, |sequence| {
+                    sequence != 0 && (sequence ^ before) & OVERTAKES == 0
+                })
+            }
+            _ => (0, 0),
+        }
+    }
+
     /// Takes whole requests and replies of one frame from the front of `input`, likewise.
     #[inline(never)]
     pub fn take_exchanges(&mut self, input: &mut &[u8], io: &mut Io<'_>) -> Result<(), Violation> {
@@ -171,12 +219,22 @@ impl Records {
             && base.is_lone_exchange()
             && base.size() <= self.limit
             && let Some((&sequence, rest)) = rest.split_first_chunk()
-            && let Some((payload, rest)) = rest.split_at_checked(base.size())
+            && let Some((payload, mut rest)) = rest.split_at_checked(base.size())
         {
             let arriving = self.admit(Header::extended(base, sequence)?)?;
             if let Some((kind, sequence, _)) = self.outcome(arriving) {
                 let deadline = self.deadline_of(kind);
-                self.queue_for(arriving, io).push_expiring(kind, sequence, deadline, payload)?;
+                let queue = self.queue_for(arriving, io);
+                if !rest.is_empty()
+                    && payload.len() <= PACKED_MAX
+                    && let (len, more @ 1..) = self.admit_alike(rest, arriving)
+                {
+                    rest = &rest[len..];
+                    let frames = Frames::new(kind, &unread[..unread.len() - rest.len()]);
+                    queue.push_frames(frames, (1 + more, 1), deadline)?;
+                } else {
+                    queue.push_expiring(kind, sequence, deadline, payload)?;
+                }
             }
             unread = rest;
         }
@@ -234,10 +292,9 @@ impl Records {
                 return Err(Violation::silent("data or a request came on the Completion lane"));
             }
             (kind::REQUEST, _) if self.socket_type == SocketType::Router => {
-                if self.unanswered.get(sequence).is_some() {
+                if !self.unanswered.insert(sequence) {
                     return Err(Violation::silent("a request reuses an unanswered sequence"));
                 }
-                self.unanswered.insert(sequence, ());
                 Arriving::Request(sequence)
             }
             (kind::DATA | kind::REQUEST, _) => Arriving::Data,

@@ -103,10 +103,15 @@ impl Records {
     #[inline(always)]
     fn take_lone_data(&self, input: &mut &[u8], inbox: &mut RecordQueue) -> Result<()> {
         let mut unread = *input;
-        while let Some((body, rest)) = self.split_last_part(unread) {
-            inbox.push_lone(Kind::Data, 0, body)?;
-            unread = rest;
-        }
+        inbox.push_lones(
+            Kind::Data,
+            #[inline(always)]
+            || {
+                let (body, rest) = self.split_last_part(unread)?;
+                unread = rest;
+                Some((0, body))
+            },
+        )?;
         *input = unread;
         Ok(())
     }
@@ -124,12 +129,16 @@ impl Records {
             None => Some((BARE, unread.strip_prefix(&DELIMITER)?)),
         };
         let mut unread = *input;
-        while let Some((sequence, rest)) = split_envelope(unread)
-            && let Some((body, rest)) = self.split_last_part(rest)
-        {
-            queue.push_lone(kind, sequence, body)?;
-            unread = rest;
-        }
+        queue.push_lones(
+            kind,
+            #[inline(always)]
+            || {
+                let (sequence, rest) = split_envelope(unread)?;
+                let (body, rest) = self.split_last_part(rest)?;
+                unread = rest;
+                Some((sequence, body))
+            },
+        )?;
         *input = unread;
         Ok(())
     }

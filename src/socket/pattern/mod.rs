@@ -37,6 +37,8 @@ use publisher::Publisher;
 use router::Router;
 use subscriber::Subscriber;
 
+/// It has a tag of its own, which a fast path tests with one instruction.
+#[repr(u8)]
 pub enum Pattern {
     Pair(Pair),
     Dealer(Dealer),

@@ -10,7 +10,8 @@ use crate::options::{Opt, RECV_MODE_PACKET};
 use crate::socket::guard::{FastGuard, SocketGuard, deadline};
 use crate::socket::pattern::Pattern;
 use crate::socket::pattern::subscribe::take_event;
-use crate::socket::state::{State, Want};
+use crate::socket::state::{State, StateParts, Want};
+use crate::sys::rarely;
 
 #[inline(always)]
 pub fn recv(
@@ -20,9 +21,38 @@ pub fn recv(
     wait: bool,
     out: &mut Delivery,
 ) -> Result<()> {
+    let from_run = fast.step(
+        #[inline(always)]
+        |state| {
+            let StateParts { receive_run, responder, source, .. } = state.parts();
+            receive_run
+                .take(&mut receive, slots.first_in_place()?, responder, || source.last_name())
+        },
+    );
+    if let Some(delivery) = from_run {
+        *out = delivery;
+        return Ok(());
+    }
+    // A value of its own lets the path above keep `out` in registers.
+    let mut delivery = Delivery::default();
+    let received = rarely(|| recv_from_queue(fast, receive, slots, wait, &mut delivery));
+    *out = delivery;
+    received
+}
+
+#[inline(always)]
+fn recv_from_queue(
+    mut fast: FastGuard,
+    mut receive: Receive<'_>,
+    slots: &mut (impl Slots + ?Sized),
+    wait: bool,
+    out: &mut Delivery,
+) -> Result<()> {
     let popped = fast.step(
         #[inline(always)]
         |state| {
+            let StateParts { receive_run, links, .. } = state.parts();
+            receive_run.end(links);
             begin(state, &receive)?;
             match &mut receive {
                 Receive::Topic(topic) => pop(state, &mut TopicSink::new(topic, slots, out)),
@@ -32,15 +62,19 @@ pub fn recv(
         },
     )?;
     match popped {
-        Popped::More => {}
+        Popped::More if slots.first_in_place().is_none() => {}
+        Popped::More => fast.step(
+            #[inline(always)]
+            |state| {
+                let StateParts { receive_run, fair_queue, links, responder, .. } = state.parts();
+                let peer = fair_queue.front().expect("it has more");
+                if links[peer].inbox().starts_with_frames() {
+                    receive_run.start(&receive, peer, links, responder);
+                }
+            },
+        ),
         Popped::Last => finish(fast),
-        Popped::Nothing => {
-            // A value of its own lets the fast path keep `out` in registers.
-            let mut delivery = Delivery::default();
-            let received = recv_slowly(fast, receive, slots, wait, &mut delivery);
-            *out = delivery;
-            received?;
-        }
+        Popped::Nothing => recv_slowly(fast, receive, slots, wait, out)?,
     }
     Ok(())
 }

@@ -53,9 +53,19 @@ pub trait Slots {
     fn put(&mut self, index: usize, part: Part<'_>);
 
     fn put_message(&mut self, index: usize, part: Message);
+
+    /// The first slot, if a part can be made there with no [`Self::put`].
+    fn first_in_place(&mut self) -> Option<&mut MaybeUninit<Message>> {
+        None
+    }
 }
 
 impl Slots for [MaybeUninit<Message>] {
+    #[inline(always)]
+    fn first_in_place(&mut self) -> Option<&mut MaybeUninit<Message>> {
+        self.first_mut()
+    }
+
     #[inline]
     fn room(&self) -> usize {
         self.len()

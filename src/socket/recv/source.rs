@@ -77,6 +77,12 @@ impl Source {
             (self.name[0], self.dismissed_by) = (id.len() as u8, None);
             self.name[1..=id.len()].copy_from_slice(id);
         }
+        self.last_name()
+    }
+
+    /// What [`Self::name`] last gave.
+    #[inline(always)]
+    pub fn last_name(&mut self) -> NonNull<[u8; 256]> {
         NonNull::from(&mut *self.name)
     }
 

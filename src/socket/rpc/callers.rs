@@ -39,6 +39,11 @@ impl Callers {
         answer
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
     pub fn is_call(&self, id: u64, key: usize) -> bool {
         self.waiting.get(key).is_some_and(|caller| caller.request_id == id)
     }

@@ -80,6 +80,32 @@ impl Completions {
         completion
     }
 
+    /// Adds the completion of a request that has succeeded.
+    #[inline(always)]
+    pub fn push_reply(
+        &mut self,
+        id: u64,
+        user_context: usize,
+        peer: &Option<Arc<RoutingId>>,
+        parts: Parts,
+    ) {
+        // With room made first, the completion is written straight to its place.
+        if self.queue.len() == self.queue.capacity() {
+            self.queue.reserve(1);
+        }
+        assert!(self.queue.len() != self.queue.capacity());
+        let (peer, ran, extras) = (peer.clone(), Ran::Yes, Extras::default());
+        self.queue.push_back(Completion {
+            id,
+            user_context,
+            peer,
+            is_writable: false,
+            ran,
+            extras,
+            parts,
+        });
+    }
+
     pub fn push_writable(&mut self, id: u64, user_context: usize, peer: RoutingId, errno: i32) {
         self.writable += 1;
         let completion = self.push(id, user_context);
@@ -87,11 +113,14 @@ impl Completions {
         completion.extras.errno = errno;
     }
 
+    /// Shows `take` the oldest completion where it lies, since moving it would stall the processor.
     #[inline(always)]
-    pub fn pop(&mut self) -> Option<Completion> {
-        let completion = self.queue.pop_front()?;
-        self.free_slot();
+    pub fn pop<T>(&mut self, take: impl FnOnce(&mut Completion) -> T) -> Option<T> {
+        let completion = self.queue.front_mut()?;
+        self.slots_taken -= 1;
         self.writable -= usize::from(completion.is_writable);
-        Some(completion)
+        let taken = take(completion);
+        self.queue.pop_front();
+        Some(taken)
     }
 }

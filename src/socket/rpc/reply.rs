@@ -12,6 +12,7 @@ use crate::socket::recv::dispatch::{dispatch, dispatch_again};
 use crate::socket::send::admission::{Choice, Obstacle, head_of, is_paused};
 use crate::socket::send::blocked::wait_for_room;
 use crate::socket::state::{State, StateParts};
+use crate::sys::rarely;
 
 /// Fails unless the socket is one that gives tokens.
 #[inline(always)]
@@ -37,7 +38,7 @@ pub fn reply(
     ) {
         return Ok(());
     }
-    reply_slowly(fast, source, token, extras, parts)
+    rarely(move || reply_slowly(fast, source, token, extras, parts))
 }
 
 /// Adds a reply to the current run of sends. False leaves it to the general path.
@@ -66,7 +67,7 @@ pub fn reply_head(extras: Extras, parts: &[Message]) -> Result<Head> {
     Ok(Head { extras, ..head_of(Kind::Reply, parts)? })
 }
 
-#[inline(never)]
+#[inline(always)]
 fn reply_slowly(
     fast: FastGuard,
     source: &[u8],

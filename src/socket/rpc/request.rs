@@ -13,6 +13,7 @@ use crate::socket::recv::receive::nothing_came;
 use crate::socket::send::admission::{Outgoing, Submit, head_of};
 use crate::socket::send::submit::{run_peer, submit};
 use crate::socket::state::{State, StateParts, Want};
+use crate::sys::rarely;
 
 #[inline(always)]
 pub fn request(
@@ -28,7 +29,7 @@ pub fn request(
         |state| request_fast(state, target, parts, timeout_ms, user_context),
     ) {
         Some(id) => terms.id = id,
-        None => request_slowly(fast, target, parts, timeout_ms, terms)?,
+        None => rarely(move || request_slowly(fast, target, parts, timeout_ms, terms))?,
     }
     Ok(())
 }
@@ -46,11 +47,18 @@ fn request_fast(
     let mut head = head_of(Kind::Request, parts).ok()?;
     head.extras.timeout_ms = timeout_or_default(links.options(), timeout_ms);
     if let Some(peer) = run_peer(links, pattern, Kind::Request, target) {
-        let extend = |links: &mut Links, head: &Head| links.extend_run(head, parts);
-        return requester.push_fast(links, peer, &mut head, user_context, extend);
+        return requester.push_fast(
+            links,
+            peer,
+            &mut head,
+            user_context,
+            #[inline(always)]
+            |links, head| links.extend_run(head, parts),
+        );
     }
     let (Pattern::Dealer(dealer), None) = (pattern, target) else { return None };
-    let mut id = None;
+    // The copy lets the path above keep the head in registers.
+    let (mut head, mut id) = (head.clone(), None);
     dealer.send_to_next(links, requester, Kind::Request, |links, requester, peer: PeerId| {
         let append = |links: &mut Links, head: &Head| links.append(peer, head, parts);
         id = requester.push_fast(links, peer, &mut head, user_context, append);
@@ -59,7 +67,7 @@ fn request_fast(
     id
 }
 
-#[inline(never)]
+#[inline(always)]
 fn request_slowly(
     fast: FastGuard,
     target: Option<&[u8]>,
@@ -120,21 +128,31 @@ pub fn cancel(state: &mut State, id: u64) -> Result<()> {
     }
 }
 
+/// Removes the oldest completion, once `take` has had from it what it wants.
 #[inline(always)]
-pub fn completion(mut fast: FastGuard, wait: bool) -> Result<Completion> {
+pub fn completion<T>(
+    mut fast: FastGuard,
+    wait: bool,
+    take: impl FnOnce(&mut Completion) -> T,
+) -> Result<T> {
     // While another completion stays behind, nothing changes for anyone who watches.
-    let popped = fast.step(|state| {
-        let completions = state.parts().requester.completions_mut();
-        if completions.len() > 1 { completions.pop() } else { None }
-    });
-    match popped {
-        Some(completion) => Ok(completion),
-        None => completion_slowly(fast, wait),
+    if fast.step(|state| state.parts().requester.completions().len()) <= 1 {
+        return rarely(move || completion_slowly(fast, wait, take));
     }
+    fast.step(
+        #[inline(always)]
+        |state| {
+            state.parts().requester.completions_mut().pop(take).ok_or_else(|| nothing_came(wait))
+        },
+    )
 }
 
-#[inline(never)]
-fn completion_slowly(fast: FastGuard, wait: bool) -> Result<Completion> {
+#[inline(always)]
+fn completion_slowly<T>(
+    fast: FastGuard,
+    wait: bool,
+    take: impl FnOnce(&mut Completion) -> T,
+) -> Result<T> {
     let mut guard = fast.into_guard();
     if !guard.parts().requester.has_completion() {
         if matches!(guard.socket_type(), Pub | Sub | XPub | XSub) {
@@ -143,7 +161,7 @@ fn completion_slowly(fast: FastGuard, wait: bool) -> Result<Completion> {
         let until = deadline(wait, guard.options().rcvtimeo);
         guard.wait(Want::Completion, until)?;
     }
-    guard.parts().requester.completions_mut().pop().ok_or_else(|| nothing_came(wait))
+    guard.parts().requester.completions_mut().pop(take).ok_or_else(|| nothing_came(wait))
 }
 
 #[cfg(test)]

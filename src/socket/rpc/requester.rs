@@ -13,7 +13,7 @@ use super::stats::{RequestStats, RequestTotals};
 use super::timeouts::{Span, Timeouts};
 use crate::error;
 use crate::error::{Result, errno};
-use crate::link::{DropCause, Links, PeerId};
+use crate::link::{DropCause, Links, Peer, PeerId};
 use crate::message::{Extras, Head, Kind, Message, OVERTAKES, Parts, RoutingId};
 use crate::protocol::{Control, is_from_draining_server};
 use crate::runtime::SequenceMap;
@@ -110,6 +110,31 @@ impl OpenRequests {
         id
     }
 
+    /// Takes the small replies that lie together at the head of the peer's queue, for as long as
+    /// each ends a request. Returns the last one's sequence.
+    #[inline(never)]
+    fn take_small_replies(
+        &mut self,
+        outcomes: &mut Outcomes,
+        link: &mut Peer,
+        apart: bool,
+    ) -> Option<u64> {
+        let mut answered = None;
+        link.pop_lones(
+            apart,
+            Kind::Reply,
+            #[inline(always)]
+            |sequence, payload| {
+                let Ok(parts) = Parts::copy_of(payload) else { return false };
+                let Some(request) = self.by_sequence.remove(sequence) else { return false };
+                outcomes.succeed(request, &self.target, parts);
+                answered = Some(sequence);
+                true
+            },
+        );
+        answered
+    }
+
     fn has(&self, span: &Span, sequence: u64) -> bool {
         self.by_sequence.get(sequence).is_some_and(|request| request.id <= span.last_id())
     }
@@ -124,11 +149,7 @@ impl Outcomes {
         target: &Option<Arc<RoutingId>>,
         errno: i32,
     ) -> &mut Completion {
-        self.open -= 1;
-        if let Some(index) = &mut self.index {
-            index.remove(id);
-        }
-        self.stats.end(started, errno);
+        self.end(id, started, errno);
         if let Some(answer) = self.callers.place_for(id, user_context) {
             self.completions.free_slot();
             return answer;
@@ -136,6 +157,27 @@ impl Outcomes {
         let completion = self.completions.push(id, user_context);
         completion.peer.clone_from(target);
         completion
+    }
+
+    /// As [`Self::complete`], for a request that is no call's and whose reply is `parts` alone.
+    #[inline(always)]
+    fn succeed(
+        &mut self,
+        OpenRequest { id, user_context, started }: OpenRequest,
+        target: &Option<Arc<RoutingId>>,
+        parts: Parts,
+    ) {
+        self.end(id, started, 0);
+        self.completions.push_reply(id, user_context, target, parts);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, id: u64, started: Time, errno: i32) {
+        self.open -= 1;
+        if let Some(index) = &mut self.index {
+            index.remove(id);
+        }
+        self.stats.end(started, errno);
     }
 
     /// Whether a peer that has `open` requests should be written to now. A program that keeps many
@@ -275,9 +317,11 @@ impl Requester {
     ) -> Option<u64> {
         let of_peer = self.peers.get_mut(peer)?;
         head.sequence = of_peer.next_sequence(links[peer].sequence_mask());
-        let unwritten = || links.unwritten_records(peer) + links.run_len() + 1;
-        if self.outcomes.is_half_way(of_peer.by_sequence.len() + 1, unwritten)
-            || !self.outcomes.completions.has_slot()
+        if self.outcomes.is_half_way(
+            of_peer.by_sequence.len() + 1,
+            #[inline(always)]
+            || links.unwritten_records(peer) + links.run_len() + 1,
+        ) || !self.outcomes.completions.has_slot()
         {
             return None;
         }
@@ -336,6 +380,12 @@ impl Requester {
                 |index, part| _ = (index < parts.len()).then(|| parts.put(index, part)),
             );
             is_draining |= is_from_draining_server(extras, parts);
+            if link.unread_records() > 0
+                && self.outcomes.callers.is_empty()
+                && let last @ Some(_) = of_peer.take_small_replies(&mut self.outcomes, link, apart)
+            {
+                (answered, has_success) = (last, true);
+            }
         }
         if answered.is_some() && of_peer.by_sequence.is_empty() {
             link.note_requests_ended(answered == Some(of_peer.last_sequence));

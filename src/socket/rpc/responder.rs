@@ -133,6 +133,17 @@ impl Responder {
         self.live >= TOKENS_MAX
     }
 
+    /// Whether one more token would make it full.
+    #[inline(always)]
+    pub fn is_nearly_full(&self) -> bool {
+        self.live + 1 >= TOKENS_MAX
+    }
+
+    /// Whether only its deadline could keep a queued request from being delivered.
+    pub fn is_calm(&self) -> bool {
+        self.cancelled.is_empty() && !self.overload.is_on()
+    }
+
     #[inline(always)]
     pub fn has_starved(&self) -> bool {
         !self.starved.is_empty()
@@ -188,14 +199,25 @@ impl Responder {
             return 0;
         }
         let connection_id = link.connection_id();
-        let client = self.clients.entry(peer);
-        if client.connection_id == connection_id || link.is_live() {
-            self.holders += usize::from(client.tokens == 0);
-            (client.connection_id, client.tokens) = (connection_id, client.tokens + 1);
-            self.live += 1;
-        } else {
-            self.add_orphans(link, 1);
+        if link.is_live() || self.clients.entry(peer).connection_id == connection_id {
+            return self.issue_to_live(peer, connection_id, head);
         }
+        self.add_orphans(link, 1);
+        self.add_ticket(peer, connection_id, head)
+    }
+
+    /// As [`Self::issue`], for a request whose token is not to be an orphan.
+    #[inline(always)]
+    pub fn issue_to_live(&mut self, peer: PeerId, connection_id: u64, head: &Head) -> u64 {
+        let client = self.clients.entry(peer);
+        self.holders += usize::from(client.tokens == 0);
+        (client.connection_id, client.tokens) = (connection_id, client.tokens + 1);
+        self.live += 1;
+        self.add_ticket(peer, connection_id, head)
+    }
+
+    #[inline(always)]
+    fn add_ticket(&mut self, peer: PeerId, connection_id: u64, head: &Head) -> u64 {
         let &Head { sequence, extras: Extras { expires, priority, codec, echo, .. }, .. } = head;
         self.last_token += 1;
         let ticket = Ticket {
@@ -406,7 +428,7 @@ impl Responder {
         self.cancelled.sweep(peer, cost, || {
             let tickets = tickets.into_iter().flat_map(SequenceMap::iter).map(|(_, it)| it);
             let held = tickets.filter(|it| it.connection_id == link.connection_id());
-            held.map(|it| it.sequence).chain(link.inbox().heads().map(|head| head.sequence))
+            held.map(|it| it.sequence).chain(link.inbox().sequences())
         });
     }
 }

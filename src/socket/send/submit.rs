@@ -12,7 +12,7 @@ use crate::protocol::check_message_parts;
 use crate::socket::guard::{FastGuard, SocketGuard, deadline};
 use crate::socket::pattern::Pattern;
 use crate::socket::state::{State, StateParts, Want};
-use crate::sys::Time;
+use crate::sys::{Time, rarely};
 
 #[inline(always)]
 pub fn send(
@@ -27,7 +27,7 @@ pub fn send(
     ) {
         return Ok(());
     }
-    send_slowly(fast, target, parts, submit)
+    rarely(move || send_slowly(fast, target, parts, submit))
 }
 
 /// Adds a record to a batch that is sure to be written. False leaves it to the general path.
@@ -62,7 +62,7 @@ pub fn run_peer(
     (pattern.would_choose(links, peer, target) && !links.may_have_commands()).then_some(peer)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn send_slowly(
     fast: FastGuard,
     target: Option<&[u8]>,

@@ -285,7 +285,6 @@ impl Shared {
         let Some(rings) = &mut self.rings else { return };
         rings.answered = DECLINES_ALL.min(rings.answered + 1);
         if rings.reader.answer(&*rings.memory, rings.answered, accepts) && rings.has_output {
-            let _no_cancel = NoCancel::begin();
             _ = ring_doorbell(&mut *self.inner);
         }
     }
@@ -379,6 +378,10 @@ impl Stream for Shared {
         Ok(len)
     }
 
+    fn may_hold_output(&self) -> bool {
+        false
+    }
+
     /// The doorbell can fail once the bytes are in the ring.
     fn fails_cleanly(&self) -> bool {
         self.rings.is_none() && self.inner.fails_cleanly()
@@ -417,6 +420,7 @@ fn capacity() -> usize {
 /// A socket that is full has doorbells which the peer has yet to take, and it then tries its rings.
 #[inline(never)]
 fn ring_doorbell(socket: &mut dyn Stream) -> io::Result<()> {
+    let _no_cancel = NoCancel::begin();
     match socket.write(&[IoSlice::new(DOORBELL)]) {
         Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error),
         _ => Ok(()),

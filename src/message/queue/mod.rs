@@ -3,23 +3,27 @@
 //! A record is its [`Head`] and then its parts. A part is a word that gives its length, followed by
 //! its bytes, or the word [`HANDLE`] followed by a [`Message`]. So small payloads lie in order,
 //! where the processor prefetches them, and get a block of their own only as the program takes them.
+//!
+//! Several records may share one head. A [`FramesAt`] and their [`Frames`] then follow it, and the
+//! head describes the first of them that is still in the queue.
 
 use std::borrow::Borrow;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::thread::LocalKey;
-use std::{ptr, slice};
+use std::{iter, ptr, slice};
 
 use super::short::copy_raw;
-use super::{BufferPool, Deadline, Extras, Head, Kind, Message, Reusable};
+use super::{BufferPool, Deadline, Extras, Frames, Head, Kind, Message, Reusable};
 use crate::error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sys;
 
 /// A larger payload has its own block from the start, which saves the second copy.
-const PACKED_MAX: usize = 512;
+pub const PACKED_MAX: usize = 512;
 const HANDLE: usize = usize::MAX;
+const FRAMES: usize = usize::MAX - 1;
 /// Storage for as many of the smallest records as a default limit admits.
 const KEPT_BYTES_MAX: usize = 2 << 20;
 
@@ -29,9 +33,6 @@ const CLAIM_AHEAD: usize = 768;
 
 const WORD: usize = size_of::<usize>();
 const HEAD: usize = size_of::<Head>();
-/// What [`copy_rounded`] moves at a time. This much is allocated beyond the last part, and the room
-/// in a message or a block is a multiple of it.
-const STEP: usize = 32;
 const _: () = assert!(align_of::<Head>() == WORD && align_of::<Message>() == WORD);
 
 /// Whole records in order, followed by the parts of at most one that is still arriving.
@@ -51,10 +52,21 @@ pub struct RecordQueue {
     open_parts: u32,
 }
 
+/// Where the frames under one head lie, in bytes from the end of this.
+#[repr(C)]
+struct FramesAt {
+    /// [`FRAMES`], which no part starts with.
+    word: usize,
+    start: usize,
+    end: usize,
+}
+
+const FRAMES_AT: usize = size_of::<FramesAt>();
+
 /// A part that is leaving its queue.
 pub struct Part<'a> {
-    /// The word that starts it. If that is [`HANDLE`], this value owns the message behind it.
-    at: *mut usize,
+    /// Its bytes, of which `word` is the number. If that is [`HANDLE`], a message that this owns.
+    at: *mut u8,
     word: usize,
     queue: PhantomData<&'a mut RecordQueue>,
 }
@@ -84,24 +96,6 @@ fn span(word: usize) -> usize {
     WORD + if word == HANDLE { size_of::<Message>() } else { (word + WORD - 1) & !(WORD - 1) }
 }
 
-/// Copies a payload in whole steps, which for a small one is faster than a call to `memcpy`.
-///
-/// # Safety
-/// Both have room for `len` rounded up to whole steps, and for one at least, and do not overlap.
-#[inline(always)]
-unsafe fn copy_rounded(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller's promise.
-    let step = |at| unsafe { ptr::copy_nonoverlapping(from.add(at), to.add(at), STEP) };
-    if len > 2 * STEP {
-        // SAFETY: likewise.
-        return unsafe { ptr::copy_nonoverlapping(from, to, len) };
-    }
-    step(0);
-    if len > STEP {
-        step(STEP);
-    }
-}
-
 impl Part<'_> {
     /// Makes the message where it is wanted.
     ///
@@ -110,14 +104,16 @@ impl Part<'_> {
     #[inline(always)]
     pub fn write(self, slot: &mut MaybeUninit<Message>) {
         let Self { at, word, .. } = *ManuallyDrop::new(self);
-        // SAFETY: the word says what follows it. A message is moved out once, as `self` is not
-        // dropped. Bytes have a step behind them, and a new payload's room is rounded likewise.
+        #[cold]
+        fn out_of_memory(error: Error) -> ! {
+            panic!("a small block: {error}")
+        }
+        // SAFETY: the word says what is there. A message is moved out once, as `self` is not dropped.
         unsafe {
             if word == HANDLE {
-                slot.write(at.add(1).cast::<Message>().read());
-            } else {
-                let data = Message::make(slot, word).expect("a small block");
-                copy_rounded(at.add(1).cast(), data, word);
+                slot.write(at.cast::<Message>().read());
+            } else if let Err(error) = Message::copy_into(slot, slice::from_raw_parts(at, word)) {
+                out_of_memory(error);
             }
         }
     }
@@ -135,8 +131,8 @@ impl Drop for Part<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.word == HANDLE {
-            // SAFETY: this value owns the message behind the word.
-            unsafe { self.at.add(1).cast::<Message>().drop_in_place() };
+            // SAFETY: this value owns the message there.
+            unsafe { self.at.cast::<Message>().drop_in_place() };
         }
     }
 }
@@ -178,7 +174,7 @@ impl RecordQueue {
     /// Whether the arriving record has room for its head, its parts and `more` bytes.
     #[inline(always)]
     fn fits(&self, more: usize) -> bool {
-        self.open_end() + more + STEP <= self.heap_bytes()
+        self.open_end() + more <= self.heap_bytes()
     }
 
     /// Moves the contents to the start, and grows unless that frees as much as they take.
@@ -186,7 +182,7 @@ impl RecordQueue {
     #[inline(never)]
     fn make_room(&mut self, more: usize) -> Result<()> {
         let end = if self.open_span == 0 { self.whole } else { self.open_end() };
-        let needed = self.open_end() - self.front + more + STEP;
+        let needed = self.open_end() - self.front + more;
         let from = self.at::<u8>(self.front);
         let mut larger = Vec::new();
         if needed + (end - self.front) > self.heap_bytes() {
@@ -262,7 +258,7 @@ impl RecordQueue {
         let (len, end) = (bytes.len(), self.whole + HEAD + span(bytes.len()));
         debug_assert_eq!(self.open_parts, 0);
         // Writing over arriving parts would be unsound, so that is ruled out in every build.
-        if len > PACKED_MAX || end + STEP > self.heap_bytes() || self.open_parts != 0 {
+        if len > PACKED_MAX || end > self.heap_bytes() || self.open_parts != 0 {
             return self.push_lone_slowly(kind, sequence, deadline, bytes);
         }
         let at = self.at::<Head>(self.whole);
@@ -289,6 +285,93 @@ impl RecordQueue {
         bytes: &[u8],
     ) -> Result<()> {
         self.push_copy(bytes).map(|()| self.commit(kind, sequence, deadline.into()))
+    }
+
+    /// Adds `records` records of `parts` parts each. No record may be arriving.
+    #[inline]
+    pub fn push_frames(
+        &mut self,
+        frames: Frames<'_>,
+        (records, parts): (usize, u32),
+        deadline: Deadline,
+    ) -> Result<()> {
+        assert!(self.open_span == 0 && parts > 0);
+        let bytes = frames.bytes();
+        self.reserve(FRAMES_AT + bytes.len().next_multiple_of(WORD))?;
+        let to = self.at(self.whole + HEAD + FRAMES_AT);
+        // SAFETY: room for the bytes has just been reserved there, and they are not the queue's.
+        unsafe {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), to, bytes.len());
+            self.commit_frames(frames.kind(), bytes.len(), (records, parts), deadline);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::push_lone`], for as long as `next` gives a sequence and a payload. Small ones are
+    /// stored as frames.
+    #[inline(always)]
+    pub fn push_lones<'a>(
+        &mut self,
+        kind: Kind,
+        mut next: impl FnMut() -> Option<(u64, &'a [u8])>,
+    ) -> Result<()> {
+        const HEADER_MAX: usize = 16;
+        let mut record = next();
+        while let Some((sequence, first)) = record {
+            if first.len() > PACKED_MAX {
+                self.push_lone(kind, sequence, first)?;
+                record = next();
+                continue;
+            }
+            assert_eq!(self.open_span, 0);
+            self.reserve(FRAMES_AT + HEADER_MAX + first.len())?;
+            let start = self.whole + HEAD + FRAMES_AT;
+            let (to, room) = (self.at::<u8>(start), self.heap_bytes() - start);
+            let (header_len, mut len, mut records) = (Frames::header_len(kind), 0, 0);
+            while let Some((sequence, payload)) = record
+                && payload.len() <= PACKED_MAX
+                && len + HEADER_MAX + payload.len() <= room
+            {
+                let header = Frames::header(payload.len() as u32, sequence);
+                // SAFETY: there is room for both, and the payload is not the queue's.
+                unsafe {
+                    to.add(len).cast::<[u8; HEADER_MAX]>().write(header);
+                    copy_raw(payload.as_ptr(), to.add(len + header_len), payload.len());
+                }
+                (len, records, record) = (len + header_len + payload.len(), records + 1, next());
+            }
+            if records == 1 {
+                // By itself it would take more storage as a frame than it is charged for.
+                self.push_lone(kind, sequence, first)?;
+                continue;
+            }
+            // SAFETY: the storage ends on a word, so the frames fit when they are rounded up.
+            unsafe { self.commit_frames(kind, len, (records, 1), Deadline::default()) };
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// Behind `whole` there is room for a head and a [`FramesAt`], and then `len` bytes have been
+    /// written. No record is arriving, and `parts` is not 0.
+    #[inline(always)]
+    unsafe fn commit_frames(
+        &mut self,
+        kind: Kind,
+        len: usize,
+        (records, parts): (usize, u32),
+        deadline: Deadline,
+    ) {
+        let at = self.at::<Head>(self.whole);
+        // SAFETY: the caller's promise.
+        unsafe {
+            at.write(Head { kind, parts, bytes: 0, sequence: 0, extras: deadline.into() });
+            at.add(1).cast::<FramesAt>().write(FramesAt { word: FRAMES, start: 0, end: len });
+            self.frames_at(self.whole).expect("they have just been written").describe(&mut *at);
+        }
+        self.whole += HEAD + FRAMES_AT + len.next_multiple_of(WORD);
+        self.cost += Frames::weigh(kind, len, records * parts as usize).1;
+        self.len += records;
     }
 
     #[inline(never)]
@@ -354,22 +437,88 @@ impl RecordQueue {
         (!self.is_empty()).then(|| unsafe { &*self.at(self.front) })
     }
 
-    /// The heads of the whole records, in order.
-    pub fn heads(&self) -> impl Iterator<Item = &Head> {
-        let mut offset = self.front;
-        // SAFETY: `len` whole records start at `front`. Each is a head and that many parts, and each
-        // part's word gives its span.
-        (0..self.len).map(move |_| unsafe {
-            let head = &*self.at::<Head>(offset);
-            offset += HEAD;
-            (0..head.parts).for_each(|_| offset += span(self.at::<usize>(offset).read()));
-            head
-        })
+    /// The frames that share the head at `offset`, if there are any.
+    ///
+    /// # Safety
+    /// A head lies there, followed by what it stands for.
+    #[inline(always)]
+    unsafe fn frames_at(&self, offset: usize) -> Option<Frames<'_>> {
+        let (head, at) = (self.at::<Head>(offset), self.at::<FramesAt>(offset + HEAD));
+        // SAFETY: a word follows a head that has parts, and this one starts a `FramesAt`, whose
+        // range has been written.
+        unsafe {
+            if (*head).parts == 0 || at.cast::<usize>().read() != FRAMES {
+                return None;
+            }
+            let FramesAt { start, end, .. } = at.read();
+            let bytes = slice::from_raw_parts(at.add(1).cast::<u8>().add(start), end - start);
+            Some(Frames::new((*head).kind, bytes))
+        }
+    }
+
+    /// The frames of the first record and of those that share its head, if it is stored so.
+    #[inline(always)]
+    pub(super) fn front_frames(&self) -> Option<Frames<'_>> {
+        // SAFETY: a queue that is not empty has a head at `front`.
+        if self.is_empty() { None } else { unsafe { self.frames_at(self.front) } }
+    }
+
+    #[inline(always)]
+    pub fn starts_with_frames(&self) -> bool {
+        self.front_frames().is_some()
+    }
+
+    /// Removes the first `records`, which leaves `unread` bytes of [`Self::front_frames`]. Returns
+    /// their payload bytes.
+    #[inline(always)]
+    pub(super) fn skip_frames(&mut self, records: usize, unread: usize) -> usize {
+        let frames = self.front_frames().expect("the first record is stored as frames");
+        let (skipped, rest) = frames.bytes().split_at(frames.bytes().len() - unread);
+        let (head, at) = (self.at::<Head>(self.front), self.at::<FramesAt>(self.front + HEAD));
+        // SAFETY: both lie there, as frames follow, and nothing else refers to them.
+        let (head, at) = unsafe { (&mut *head, &mut *at) };
+        let (payload, cost) =
+            Frames::weigh(head.kind, skipped.len(), records * head.parts as usize);
+        if rest.is_empty() {
+            self.front += HEAD + FRAMES_AT + at.end.next_multiple_of(WORD);
+        } else {
+            at.start += skipped.len();
+            Frames::new(head.kind, rest).describe(head);
+        }
+        self.len -= records;
+        self.cost -= cost;
+        payload
+    }
+
+    /// The sequences of the whole records, in order.
+    pub fn sequences(&self) -> Vec<u64> {
+        let (mut sequences, mut offset) = (Vec::with_capacity(self.len), self.front);
+        while offset < self.whole {
+            // SAFETY: a head lies there. Frames follow it, or that many parts, each of which starts
+            // with a word that gives its span.
+            unsafe {
+                let head = &*self.at::<Head>(offset);
+                if let Some(mut frames) = self.frames_at(offset) {
+                    let all = iter::from_fn(|| frames.take()).step_by(head.parts as usize);
+                    sequences.extend(all.map(|(sequence, _)| sequence));
+                    let end = (*self.at::<FramesAt>(offset + HEAD)).end;
+                    offset += HEAD + FRAMES_AT + end.next_multiple_of(WORD);
+                } else {
+                    sequences.push(head.sequence);
+                    offset += HEAD;
+                    (0..head.parts).for_each(|_| offset += span(self.at::<usize>(offset).read()));
+                }
+            }
+        }
+        sequences
     }
 
     /// The first part of the first record.
     #[inline(always)]
     pub fn front_part(&self) -> Option<&[u8]> {
+        if let Some(mut frames) = self.front_frames() {
+            return frames.take().map(|(_, payload)| payload);
+        }
         self.front().filter(|head| head.parts > 0)?;
         let at = self.at::<usize>(self.front + HEAD);
         // SAFETY: a part follows that head, and its word says what follows the word.
@@ -398,7 +547,7 @@ impl RecordQueue {
             // SAFETY: the caller's promise, and each part's span leads to the next.
             let word = unsafe { at.read() };
             offset += span(word);
-            Part { at, word, queue: PhantomData }
+            Part { at: at.wrapping_add(1).cast(), word, queue: PhantomData }
         };
         if count == 1 {
             take(0, next());
@@ -411,9 +560,22 @@ impl RecordQueue {
     }
 
     /// Removes the first record, passing each of its parts to `take` with its index.
-    #[inline(always)]
-    pub fn pop_parts(&mut self, take: impl FnMut(usize, Part<'_>)) -> Option<Head> {
-        let &Head { parts, bytes, .. } = self.front()?;
+    // Not inlined in a debug build, where each copy would take kilobytes of the caller's stack.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn pop_parts(&mut self, mut take: impl FnMut(usize, Part<'_>)) -> Option<Head> {
+        let first @ &Head { parts, bytes, .. } = self.front()?;
+        if let Some(mut frames) = self.front_frames() {
+            let head = Head { extras: Extras { exception: None, ..first.extras }, ..*first };
+            for index in 0..parts as usize {
+                let (_, bytes) = frames.take().expect("frames make whole records");
+                take(
+                    index,
+                    Part { at: bytes.as_ptr().cast_mut(), word: bytes.len(), queue: PhantomData },
+                );
+            }
+            self.skip_frames(1, frames.bytes().len());
+            return Some(head);
+        }
         let (front, head) = (self.front, self.at::<Head>(self.front));
         // If `take` panics, what is left is leaked and not dropped twice.
         self.front = self.whole;
@@ -424,6 +586,27 @@ impl RecordQueue {
             self.front = self.give_parts(front + HEAD, parts, take);
             Some(head.read())
         }
+    }
+
+    /// Offers `take` the sequence and payload of each record of this kind and of one part that is
+    /// among [`Self::front_frames`], until it refuses one. Removes those that it has taken, and returns
+    /// their number and their payload bytes.
+    #[inline(always)]
+    pub fn pop_lones(
+        &mut self,
+        kind: Kind,
+        mut take: impl FnMut(u64, &[u8]) -> bool,
+    ) -> (usize, usize) {
+        let is_lone = self.front().is_some_and(|head| (head.kind, head.parts) == (kind, 1));
+        let Some(frames) = self.front_frames().filter(|_| is_lone) else { return (0, 0) };
+        let (mut frames, mut unread, mut records) =
+            (Frames::new(kind, frames.bytes()), frames.bytes().len(), 0);
+        while let Some((sequence, payload)) = frames.take()
+            && take(sequence, payload)
+        {
+            (unread, records) = (frames.bytes().len(), records + 1);
+        }
+        (records, self.skip_frames(records, unread))
     }
 
     /// As [`Self::pop_parts`], with each part as a message.
@@ -508,61 +691,4 @@ impl Reusable for Storage {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::VecDeque;
-
-    use super::*;
-
-    #[test]
-    fn records_leave_as_they_came_through_growth_rollbacks_and_appends() {
-        let mut random = fastrand::Rng::with_seed(9);
-        let shared = Message::copy_of(&[7; 2 * PACKED_MAX]).unwrap();
-        let (mut queue, mut model) = (RecordQueue::default(), VecDeque::new());
-        for sequence in 0..if cfg!(miri) { 300 } else { 20_000 } {
-            let part = |_| match random.u8(..8) {
-                0 => shared.clone(),
-                1 => Message::copy_of(&vec![random.u8(..); PACKED_MAX - 2 + random.usize(..5)])
-                    .unwrap(),
-                _ => Message::copy_of(&vec![random.u8(..); random.usize(..70)]).unwrap(),
-            };
-            let parts: Vec<_> = (0..sequence % 4).map(part).collect();
-            let mut head = Head { sequence, ..Head::of(Kind::Reply, &parts) };
-            head.extras.exception = random.bool().then(Default::default);
-            let arrives = random.bool();
-            if let ([only], true) = (&parts[..], sequence % 8 == 1) {
-                queue.push_lone(Kind::Data, sequence, only).unwrap();
-                model.push_back((Head { sequence, ..Head::of(Kind::Data, &parts) }, parts));
-                continue;
-            } else if arrives {
-                parts.iter().for_each(|part| queue.push_copy(part).unwrap());
-            } else {
-                let mut other = RecordQueue::default();
-                other.push(&head, &parts);
-                queue.append(&mut other);
-                model.push_back((head.clone(), parts.clone()));
-            }
-            for _ in 0..random.u8(..if sequence % 200 < 100 { 2 } else { 5 }) {
-                let (first, mut got) = (queue.front_part().map(<[u8]>::to_vec), Vec::new());
-                let head = queue.pop(|_, part| got.push(part.to_vec()));
-                let (wanted, parts) = model.pop_front().unzip();
-                assert_eq!((head, first.as_ref()), (wanted, got.first()));
-                assert!(parts.iter().flatten().map(|part| &part[..]).eq(got.iter()));
-                queue.trim();
-            }
-            if arrives && random.u8(..4) == 0 {
-                queue.push_part(shared.clone());
-                queue.rollback();
-            } else if arrives {
-                queue.commit(head.kind, sequence, head.extras.clone());
-                model.push_back((head, parts));
-            }
-            assert!(sequence % 50 != 0 || queue.heads().eq(model.iter().map(|(head, _)| head)));
-            let cost = model.iter().map(|(head, _)| head.cost()).sum();
-            assert_eq!((queue.len(), queue.cost()), (model.len(), cost));
-        }
-        queue.push(&Head::of(Kind::Data, slice::from_ref(&shared)), [&shared]);
-        queue.push_part(shared.clone());
-        drop((queue, model));
-        assert_eq!(shared.holders(), 1);
-    }
-}
+mod tests;
