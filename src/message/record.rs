@@ -84,6 +84,12 @@ impl Extras {
         Self { errno: errno::EBUSY, status: Self::RETURNED, ..Self::default() }
     }
 
+    /// Whether they are those of a request whose sender has stopped waiting.
+    #[inline(always)]
+    pub fn has_expired(&self) -> bool {
+        self.expires != Time::ZERO && self.expires.has_come()
+    }
+
     #[inline]
     pub fn is_returned(&self) -> bool {
         (self.errno, self.status) == (errno::EBUSY, Self::RETURNED)
@@ -112,7 +118,7 @@ impl Head {
     /// Whether it is a request whose sender has stopped waiting.
     #[inline(always)]
     pub fn has_expired(&self) -> bool {
-        self.extras.expires != Time::ZERO && self.extras.expires.has_come()
+        self.extras.has_expired()
     }
 
     /// What the record counts for against a queue's limit.

@@ -249,9 +249,13 @@ impl<W: Copy + PartialEq> IoDriver<W> {
         } else if work.is_runnable() {
             self.notifier.notify();
         }
-        if work.deadline() < self.scheduled {
-            self.scheduled = work.deadline();
-            self.reactor.schedule(self.socket, self.scheduled);
+        self.call_reactor_by(work.deadline());
+    }
+
+    fn call_reactor_by(&mut self, due: Time) {
+        if due < self.scheduled {
+            self.scheduled = due;
+            self.reactor.schedule(self.socket, due);
         }
     }
 
@@ -404,11 +408,7 @@ impl<W: Copy + PartialEq> IoDriver<W> {
             waiter.signalled &= waiter.unparker.is_none();
         }
         self.is_handover_put_off = true;
-        let due = Time::now() + TICK;
-        if due < self.scheduled {
-            self.scheduled = due;
-            self.reactor.schedule(self.socket, due);
-        }
+        self.call_reactor_by(Time::now() + TICK);
         true
     }
 

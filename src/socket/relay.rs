@@ -339,9 +339,8 @@ impl Relay {
     #[cold]
     pub fn discard_if_unwanted(&mut self, reply: &Record) -> bool {
         let responder = self.0.parts().responder;
-        let has_expired = |it: Extras| it.expires != Time::ZERO && it.expires.has_come();
         matches!(responder.asker(reply.token), Ok(Some(_)))
-            && responder.extras(reply.token).is_ok_and(has_expired)
+            && responder.extras(reply.token).is_ok_and(|extras| extras.has_expired())
             && reply::discard(&mut self.0, &reply.source, reply.token).is_ok()
     }
 
