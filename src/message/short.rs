@@ -16,11 +16,14 @@ pub unsafe fn copy_raw(from: *const u8, to: *mut u8, len: usize) {
     };
     match len {
         // SAFETY: the caller's promise.
-        65.. | ..4 => unsafe { ptr::copy_nonoverlapping(from, to, len) },
+        65.. => unsafe { ptr::copy_nonoverlapping(from, to, len) },
         33.. => ends(32),
         17.. => ends(16),
         8.. => ends(8),
         4.. => ends(4),
+        2.. => ends(2),
+        1 => ends(1),
+        0 => {}
     }
 }
 

@@ -73,11 +73,11 @@ impl Completions {
     /// Adds an empty completion, which the caller fills where it lies.
     #[inline(always)]
     pub fn push(&mut self, id: u64, user_context: usize) -> &mut Completion {
-        // `push_back` would make it on the stack first, and stall the processor in moving it.
-        self.queue.resize_with(self.queue.len() + 1, Completion::default);
-        let completion = self.queue.back_mut().expect("it has just been pushed");
-        (completion.id, completion.user_context) = (id, user_context);
-        completion
+        self.push_with(
+            #[inline(always)]
+            || Completion { id, user_context, ..Completion::default() },
+        );
+        self.queue.back_mut().expect("it has just been pushed")
     }
 
     /// Adds the completion of a request that has succeeded.
@@ -89,21 +89,24 @@ impl Completions {
         peer: &Option<Arc<RoutingId>>,
         parts: Parts,
     ) {
-        // With room made first, the completion is written straight to its place.
+        self.push_with(
+            #[inline(always)]
+            || {
+                let (peer, ran, extras) = (peer.clone(), Ran::Yes, Extras::default());
+                Completion { id, user_context, peer, is_writable: false, ran, extras, parts }
+            },
+        );
+    }
+
+    /// With room made first, the completion is written straight to its place. One that is made on the
+    /// stack stalls the processor as it is moved.
+    #[inline(always)]
+    fn push_with(&mut self, make: impl FnOnce() -> Completion) {
         if self.queue.len() == self.queue.capacity() {
             self.queue.reserve(1);
         }
         assert!(self.queue.len() != self.queue.capacity());
-        let (peer, ran, extras) = (peer.clone(), Ran::Yes, Extras::default());
-        self.queue.push_back(Completion {
-            id,
-            user_context,
-            peer,
-            is_writable: false,
-            ran,
-            extras,
-            parts,
-        });
+        self.queue.push_back(make());
     }
 
     pub fn push_writable(&mut self, id: u64, user_context: usize, peer: RoutingId, errno: i32) {

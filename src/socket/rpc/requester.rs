@@ -380,7 +380,8 @@ impl Requester {
                 |index, part| _ = (index < parts.len()).then(|| parts.put(index, part)),
             );
             is_draining |= is_from_draining_server(extras, parts);
-            if link.unread_records() > 0
+            let queue = if apart { link.replies() } else { link.inbox() };
+            if queue.starts_with_frames()
                 && self.outcomes.callers.is_empty()
                 && let last @ Some(_) = of_peer.take_small_replies(&mut self.outcomes, link, apart)
             {
