@@ -1300,6 +1300,7 @@ typedef struct zlink_counters_t {
   uint64_t bytes_in;
   // `queued_bytes` and `waiting_bytes` include 64 bytes for each part, as high-water marks do.
   uint64_t queued_bytes;
+  // This also counts what has come so far of a record that is still arriving.
   uint64_t waiting_bytes;
   // Requests that got no reply in time.
   uint64_t timeouts;

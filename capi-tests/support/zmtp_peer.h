@@ -82,11 +82,14 @@ typedef struct {
     const char *expected; /* the type that the library must announce */
     bool is_3_0;
     bool listens;
+    bool is_libzlink; /* its greeting has the library's padding */
 } zmtp_role_t;
 
 static inline void zmtp_shake_hands(raw_t *peer, zmtp_role_t role) {
     const bytes_t id = role.id ? zmtp_property("Identity", role.id) : NO_BYTES;
-    raw_write(peer, JOIN(zmtp_greeting(3, !role.is_3_0, "NULL"), zmtp_ready(role.type, id)));
+    bytes_t greeting = zmtp_greeting(3, !role.is_3_0, "NULL");
+    if (role.is_libzlink) greeting = JOIN(hex("ff 0000 'zlink'"), slice(greeting, 8, 64));
+    raw_write(peer, JOIN(greeting, zmtp_ready(role.type, id)));
     zmtp_expect_greeting(peer);
     const bytes_t start = JOIN(hex("05 'READY'"), zmtp_property("Socket-Type", role.expected));
     CHECK_BYTES(slice(zmtp_read_frame(peer, ZMTP_COMMAND), 0, start.size), start);

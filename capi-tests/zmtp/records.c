@@ -116,6 +116,40 @@ TEST(a16_an_xpub_takes_filters_as_commands_and_as_messages) {
     zmtp_expect(sub, RECORD(hex("00 01 'one frame'")));
 }
 
+TEST(d04_a_subscriber_adds_up_the_missed_commands_of_a_libzlink_publisher_alone) {
+    FOR_EACH(bool, is_libzlink, false, true) {
+        void *sub = test_socket(ZLINK_SOCKET_SUB);
+        CHECK_OK(zlink_set_subscription(sub, ""));
+        raw_t *pub =
+            ZMTP_PEER(sub, TCP, .type = "PUB", .expected = "SUB", .is_libzlink = is_libzlink);
+        FOR_EACH(const char *, count, "00000002", "07", "", "00000100")
+            raw_write(pub, zmtp_command("MISSED", hex(count)));
+        zmtp_send(pub, PARTS("topic", "after"));
+        expect_publication(sub, "topic", PARTS("after"));
+        CHECK_EQ(totals_of(sub).dropped[ZLINK_DROP_MISSED], is_libzlink ? 258 : 0);
+    }
+}
+
+TEST(d04_a_publisher_tells_a_libzlink_subscriber_what_it_has_missed_and_no_other) {
+    FOR_EACH(bool, is_libzlink, false, true) {
+        void *pub = test_socket(ZLINK_SOCKET_PUB);
+        set_int64(pub, ZLINK_OPT_SNDHWM, 1);
+        raw_t *sub =
+            ZMTP_PEER(pub, TCP, .type = "SUB", .expected = "PUB", .is_libzlink = is_libzlink);
+        raw_write(sub, zmtp_command("SUBSCRIBE", NO_BYTES));
+        await_topics(pub, 1);
+        const record_t large = RECORD(BYTES("topic"), random_bytes(1 << 20, 1));
+        int published = 0;
+        for (; totals_of(pub).dropped[ZLINK_DROP_SUBSCRIBER_FULL] == 0; published++)
+            CHECK_OK(try_publish(pub, "topic", RECORD(large.parts[1]), ZLINK_SEND_FLAGS_DONTWAIT));
+        while (--published > 0) zmtp_expect(sub, large);
+        WAIT_UNTIL(totals_of(pub).queued_bytes == 0);
+        if (is_libzlink) raw_expect(sub, zmtp_command("MISSED", hex("00000001")));
+        publish(pub, "topic", PARTS("after"));
+        zmtp_expect(sub, PARTS("topic", "after"));
+    }
+}
+
 TEST(a16_a_pub_serves_zmp_and_zmtp_subscribers_at_once) {
     void *pub = test_socket(ZLINK_SOCKET_PUB);
     raw_t *foreign = ZMTP_PEER(pub, TCP, .type = "SUB", .expected = "PUB");

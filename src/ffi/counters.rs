@@ -75,6 +75,7 @@ pub struct zlink_counters_t {
     pub bytes_in: u64,
     /// `queued_bytes` and `waiting_bytes` include 64 bytes for each part, as high-water marks do.
     pub queued_bytes: u64,
+    /// This also counts what has come so far of a record that is still arriving.
     pub waiting_bytes: u64,
     /// Requests that got no reply in time.
     pub timeouts: u64,

@@ -22,6 +22,8 @@ pub mod command {
     pub const CANCEL: &[u8] = b"CANCEL";
     pub const PING: &[u8] = b"PING";
     pub const PONG: &[u8] = b"PONG";
+    /// libzlink's own, which only its peers are sent.
+    pub const MISSED: &[u8] = b"MISSED";
 }
 
 #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ mod session;
 use std::sync::Arc;
 
 use super::framing::Gather;
-use super::{ConnectKey, Event, Fault, Io, Outbox, Protocol, Refusal, Role, Step};
+use super::{ConnectKey, Control, Event, Fault, Io, Outbox, Protocol, Refusal, Role, Step};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::message::{Head, Message, PartialPayload};
@@ -126,9 +126,7 @@ impl Zmtp {
                 self.was_dismissed = true;
                 Err(error.with_clue(ready::clue_in(reason)))
             }
-            ((name, data), Phase::Open(session)) => {
-                session.on_command(name, data, io).map(|()| None)
-            }
+            ((name, data), Phase::Open(session)) => session.on_command(name, data, io),
             ((name, data), Phase::Handshake(handshake)) => {
                 Ok(match handshake.read_ready(name, data, io.outbox)? {
                     Some(greeting) => Some(Event::Candidate(Box::new(greeting))),
@@ -169,6 +167,12 @@ impl Protocol for Zmtp {
     fn refuse(&mut self, refusal: Refusal, outbox: &mut Outbox) {
         if let Phase::Handshake(handshake) = &self.phase {
             handshake.refuse(refusal, outbox);
+        }
+    }
+
+    fn control(&mut self, control: Control, outbox: &mut Outbox) {
+        if let Phase::Open(session) = &self.phase {
+            session.control(control, outbox);
         }
     }
 

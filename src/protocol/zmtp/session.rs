@@ -10,12 +10,12 @@ use crate::error;
 use crate::error::Result;
 use crate::message::{Head, Kind, Message};
 use crate::options::{Options, SocketType};
-use crate::protocol::{Io, Outbox};
+use crate::protocol::{Control, Event, Io, Outbox};
 
 pub struct Session {
     ours: SocketType,
     theirs: PeerType,
-    has_commands: bool,
+    dialect: Dialect,
     /// Plain records go to this peer as they are.
     takes_any_data: bool,
     records: Records,
@@ -28,7 +28,7 @@ impl Session {
         Self {
             ours,
             theirs,
-            has_commands: dialect.has_commands,
+            dialect,
             takes_any_data: !matches!(theirs, PeerType::Req | PeerType::Rep | PeerType::Push)
                 && ours != SocketType::XSub,
             records: Records::new(options, theirs),
@@ -52,23 +52,42 @@ impl Session {
 
     /// A PING with no time to live, if the peer's version has one.
     pub fn ping(&self, outbox: &mut Outbox) {
-        if self.has_commands {
+        if self.dialect.has_commands {
             put_command(command::PING, &[0, 0], outbox);
         }
     }
 
+    /// ZMTP has no controls. A libzlink subscriber is still told what it has missed.
+    pub fn control(&self, control: Control, outbox: &mut Outbox) {
+        if let (Control::Missed(records), true) = (control, self.dialect.is_libzlink) {
+            put_command(command::MISSED, &records.to_be_bytes(), outbox);
+        }
+    }
+
     /// A command that is unknown, or of no use to this socket, is no reason to disconnect.
-    pub fn on_command(&mut self, name: &[u8], data: &[u8], io: &mut Io<'_>) -> Result<()> {
+    pub fn on_command(
+        &mut self,
+        name: &[u8],
+        data: &[u8],
+        io: &mut Io<'_>,
+    ) -> Result<Option<Event>> {
         let publishes = matches!(self.ours, SocketType::Pub | SocketType::XPub);
         match name {
-            command::PING => self.heartbeat.on_ping(data, io),
+            command::PING => self.heartbeat.on_ping(data, io)?,
             command::SUBSCRIBE if publishes => {
-                self.records.add_filter(Kind::Subscribe, data, io.inbox)
+                self.records.add_filter(Kind::Subscribe, data, io.inbox)?
             }
-            command::CANCEL if publishes => self.records.add_filter(Kind::Cancel, data, io.inbox),
-            command::READY => Err(error!(EPROTO, "READY came twice")),
-            _ => Ok(()),
+            command::CANCEL if publishes => {
+                self.records.add_filter(Kind::Cancel, data, io.inbox)?
+            }
+            command::MISSED if self.dialect.is_libzlink => {
+                let records = data.try_into().ok().map(u32::from_be_bytes);
+                return Ok(records.map(Control::Missed).map(Event::Control));
+            }
+            command::READY => return Err(error!(EPROTO, "READY came twice")),
+            _ => {}
         }
+        Ok(None)
     }
 
     #[inline(always)]
@@ -132,7 +151,7 @@ impl Session {
     }
 
     fn put_filter(&self, subscribes: bool, filter: &[u8], outbox: &mut Outbox) {
-        match (self.has_commands, subscribes) {
+        match (self.dialect.has_commands, subscribes) {
             (true, true) => put_command(command::SUBSCRIBE, filter, outbox),
             (true, false) => put_command(command::CANCEL, filter, outbox),
             (false, _) => put_frame(0, &[&[subscribes.into()], filter], outbox),
