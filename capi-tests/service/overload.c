@@ -25,6 +25,12 @@ TEST_ROUTES(d19_servers_that_are_offered_five_times_their_capacity_answer_most_j
     CHECK_GE(percent, 80);
 }
 
+/* With these times no request expires in the broker's own queue: each leaves it just before. */
+TEST(d19_a_broker_turns_away_the_requests_that_would_expire_at_its_workers) {
+    const route_t route = {.name = "broker", .scheme = "tcp", .has_broker = true};
+    CHECK_GE(percent_in_time(&route, instrumented() ? scaled_ms(5) : 20), 80);
+}
+
 TEST(d19_a_backlog_that_can_be_worked_off_in_time_loses_nothing_to_another_requests_expiry) {
     enum { JOBS = 100 };
     farm_t *farm = start_farm(ZMP, 1, 1000);

@@ -177,7 +177,7 @@ impl Broker {
             && let Some(next) = clients.peek()
         {
             if next.is_request && !self.has_its_share(&next) && held != Some(next.sender) {
-                self.requests.extend(clients.take_record()?);
+                self.requests.extend(clients.take_request(now)?);
             } else if next.is_request || held.is_some() {
                 clients.set_aside();
             } else {

@@ -138,6 +138,15 @@ impl Relay {
         Ok(take(&mut self.0, &mut record)?.then_some(record))
     }
 
+    /// As [`Self::take_record`], for a request that a broker is going to pass on.
+    pub fn take_request(&mut self, now: Time) -> Result<Option<Record>> {
+        let request = self.take_record()?;
+        if let Some(request) = &request {
+            self.0.parts().responder.note_passed_on(&request.extras, now);
+        }
+        Ok(request)
+    }
+
     /// Whether an XPUB's next event is about neither a filter's first subscriber nor its last.
     pub fn is_next_a_repeat(&mut self) -> bool {
         matches!(self.0.parts().pattern, Pattern::Publisher(publisher)

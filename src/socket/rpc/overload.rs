@@ -45,6 +45,16 @@ impl Overload {
         self.until = Some(now + OVER_AFTER);
     }
 
+    /// A request is being passed on. One that has waited for nearly all its time will expire further
+    /// on, where this socket would not see it, so it counts as expired here.
+    #[inline]
+    pub fn note_passed_on(&mut self, request: &Extras, now: Time) {
+        let part_ms = request.timeout_ms / TIMEOUT_PART;
+        if request.expires != Time::ZERO && request.expires < now.after_ms(part_ms) {
+            self.note_expiry(now);
+        }
+    }
+
     /// Takes a sample if the job that is being timed `has_ended`.
     pub fn note_jobs(&mut self, has_ended: impl FnOnce(u64) -> bool, now: Time) {
         if self.until.is_some_and(|until| now >= until) {

@@ -442,6 +442,12 @@ impl Responder {
         }
     }
 
+    /// A broker has taken this request for its workers.
+    #[inline]
+    pub fn note_passed_on(&mut self, request: &Extras, now: Time) {
+        self.overload.note_passed_on(request, now);
+    }
+
     /// A request that the program could have received has been cancelled.
     pub fn note_missed(&mut self) {
         self.away_since = (!self.has_receiver()).then_some(self.last_token);
