@@ -17,7 +17,9 @@ target_link_libraries(zlink_test_support PUBLIC zlink::zlink Threads::Threads)
 
 set(launcher)
 if(CMAKE_CROSSCOMPILING_EMULATOR)
-  set(launcher ${CMAKE_COMMAND} -E env ZLINK_TEST_SLOWDOWN=4 ${CMAKE_CROSSCOMPILING_EMULATOR})
+  # What malloc caches for a thread counts as in use, and would look like a leak in the smaller runs.
+  set(launcher ${CMAKE_COMMAND} -E env ZLINK_TEST_SLOWDOWN=4
+      GLIBC_TUNABLES=glibc.malloc.tcache_count=0 ${CMAKE_CROSSCOMPILING_EMULATOR})
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
   set_source_files_properties(support/harness.c PROPERTIES COMPILE_DEFINITIONS EMULATOR="${emulator}")
 elseif(ZLINK_TEST_VALGRIND)

@@ -374,6 +374,7 @@ static void keep_frames(void *endpoint) {
 }
 
 static pid_t start_subscriber(void *xpub, void (*body)(void *), const char *endpoint) {
+    require_threads_after_fork();
     const pid_t child = start_child(body, (void *)endpoint);
     expect_subscription(xpub, true, BYTES(LINK_TOPIC));
     return child;
@@ -457,6 +458,7 @@ static void send_and_die(void *endpoint) {
 }
 
 TEST(a13_a_message_outlives_its_sender) {
+    require_threads_after_fork();
     void *receiver = test_socket(ZLINK_SOCKET_PAIR);
     const pid_t child = start_child(send_and_die, (void *)bind_any(receiver, SHM));
     zlink_msg_t kept = receive_frame(receiver);

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { CROWD = 10000, WAVE = 50, VISITS = 2, SECONDS = 300 };
+enum { CROWD = 10000, WAVE = 50, VISITS_MAX = 3, SECONDS = 300 };
 /* 2.7 KiB. */
 enum { IDLE_BYTES_MAX = 2764 };
 /* Each client's traffic: a few small requests, and one that no read holds whole. */
@@ -15,7 +15,7 @@ enum { SMALL_REQUESTS = 3, LARGE = 20 * KIB };
 
 static struct {
     const char *endpoint;
-    int size;
+    int size, visits;
     /* A socket pair, on which each process waits for the other's step. */
     int baton[2];
 } crowd;
@@ -55,7 +55,7 @@ static void be_the_crowd(void *unused MAYBE_UNUSED) {
     alarm(scaled_ms(SECONDS));
     close(crowd.baton[0]);
     raw_t **clients = test_alloc(crowd.size * sizeof *clients);
-    for (int visit = 0; visit < VISITS; visit++) {
+    for (int visit = 0; visit < crowd.visits; visit++) {
         await_baton(1);
         join_all(clients, NO_BYTES);
         pass_baton(1);
@@ -107,6 +107,8 @@ static pid_t start_crowd(const char *endpoint, void (*body)(void *)) {
     allow_seconds(SECONDS);
     allow_many_descriptors();
     crowd.size = instrumented() ? 4 * WAVE : CROWD;
+    /* Some tables grow once more on the second visit, which only a large crowd can outweigh. */
+    crowd.visits = instrumented() ? VISITS_MAX : 2;
     struct rlimit limit;
     CHECK_OK(getrlimit(RLIMIT_NOFILE, &limit));
     if (limit.rlim_cur < (rlim_t)crowd.size + 100)
@@ -125,8 +127,8 @@ TEST(a_router_holds_10000_idle_connections_cheaply_and_lets_them_all_go) {
     bind_to(router, crowd.endpoint);
     const int descriptors = count_descriptors();
     const int64_t empty = resident_bytes();
-    int64_t left[VISITS];
-    for (int visit = 0; visit < VISITS; visit++) {
+    int64_t left[VISITS_MAX];
+    for (int visit = 0; visit < crowd.visits; visit++) {
         step();
         CHECK_EQ(totals_of(router).peers, crowd.size);
         check_idle_cost(visit ? "in the place of others" : "that are new", empty);
@@ -139,7 +141,7 @@ TEST(a_router_holds_10000_idle_connections_cheaply_and_lets_them_all_go) {
         CHECK_EQ(totals_of(router).peers, 0);
         left[visit] = heap_bytes();
     }
-    CHECK_LE(left[VISITS - 1] - left[VISITS - 2], 32 * crowd.size);
+    CHECK_LE(left[crowd.visits - 1] - left[crowd.visits - 2], 32 * crowd.size);
     expect_child_passes(child);
 }
 
