@@ -6,15 +6,17 @@
 #include <unistd.h>
 
 TEST_EACH_PROTOCOL(a05_requests_are_spread_over_workers_and_replies_find_their_callers) {
+    /* Enough to outlast many of the pauses in which a worker is passed over as slow. */
+    enum { REQUESTS = 5000 };
     const broker_t *broker = start_broker(NULL);
     load_t *load = new_load(protocol);
     const pool_t *one = start_pool(server_for(broker->backend, protocol), load);
     const pool_t *other = start_pool(server_for(broker->backend, protocol), load);
-    start_load(load, client_of(broker->frontend, protocol), 1000);
+    start_load(load, client_of(broker->frontend, protocol), REQUESTS);
     finish_load(load);
     /* An idle worker is preferred, so the split is not exact. */
-    CHECK_GT(one->served, 250);
-    CHECK_GT(other->served, 250);
+    CHECK_GT(one->served, REQUESTS / 4);
+    CHECK_GT(other->served, REQUESTS / 4);
 }
 
 TEST(a05_two_clients_and_a_worker_on_raw_sockets_may_share_a_sequence) {
