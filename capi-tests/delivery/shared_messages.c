@@ -472,6 +472,47 @@ TEST(a13_a_message_outlives_its_sender) {
     CHECK_OK(zlink_msg_close(&kept));
 }
 
+enum { LAST_FRAMES = 3 };
+
+static void publish_and_exit(void *endpoints) {
+    void *publisher = zlink_socket(zlink_ctx_new(), ZLINK_SOCKET_XPUB);
+    set_int(publisher, ZLINK_OPT_SHARED_MEMORY, 2);
+    for (int i = 0; i < 2; i++) {
+        CHECK_OK(zlink_connect(publisher, ((const char **)endpoints)[i]));
+        WAIT_UNTIL(shared_peers(publisher) == i + 1);
+    }
+    WAIT_UNTIL(topics_count(publisher) == 2);
+    CHECK_OK(raise(SIGSTOP));
+    for (int number = 0; number < LAST_FRAMES; number++)
+        send_frame((link_t){.sender = publisher}, SIZE, number);
+    exit(EXIT_SUCCESS);
+}
+
+static void subscribe_and_idle(void *endpoint) {
+    void *subscriber = zlink_socket(zlink_ctx_new(), ZLINK_SOCKET_SUB);
+    subscribe_to(subscriber, "");
+    CHECK_OK(zlink_bind(subscriber, endpoint));
+    for (;;)
+        pause();
+}
+
+TEST(a13_an_exit_delivers_the_last_messages_even_beside_a_receiver_that_is_frozen) {
+    require_threads_after_fork();
+    void *subscriber = test_socket(ZLINK_SOCKET_SUB);
+    subscribe_to(subscriber, LINK_TOPIC);
+    const char *endpoints[] = {unused_endpoint(IPC), bind_any(subscriber, SHM)};
+    const pid_t frozen = start_child(subscribe_and_idle, (void *)endpoints[0]);
+    const pid_t publisher = start_child(publish_and_exit, endpoints);
+    CHECK_EQ(waitpid(publisher, NULL, WUNTRACED), publisher);
+    CHECK_OK(kill(frozen, SIGSTOP));
+    CHECK_EQ(waitpid(frozen, NULL, WUNTRACED), frozen);
+    CHECK_OK(kill(publisher, SIGCONT));
+    expect_child_passes(publisher);
+    kill_child(frozen);
+    for (int number = 0; number < LAST_FRAMES; number++)
+        CHECK(expect_frame(subscriber, SIZE, number));
+}
+
 static struct {
     zlink_msg_t closed_by_child, closed_by_parent;
     int *ready, *go;

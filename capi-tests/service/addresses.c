@@ -257,6 +257,26 @@ TEST(tls_checks_the_name_and_not_the_address) {
     for (int i = 0; i < 2; i++) expect_served_by(servers[0], client, TCP);
 }
 
+TEST(a_subscriber_that_lags_catches_up_before_it_leaves_a_removed_publisher) {
+    enum { RECORDS = 2000 };
+    const char *endpoint = unused_endpoint(TCP);
+    void *publisher = test_socket(ZLINK_SOCKET_PUB);
+    set_int64(publisher, ZLINK_OPT_SNDHWM, 0);
+    bind_to(publisher, at_host("127.0.0.1", endpoint));
+    pool = A;
+    void *subscriber = unconnected_follower(ZLINK_SOCKET_SUB, 10);
+    set_int64(subscriber, ZLINK_OPT_RCVHWM, 16 * KIB);
+    subscribe_to(subscriber, LINK_TOPIC);
+    connect_to(subscriber, at_host("pool.test", endpoint));
+    WAIT_UNTIL(topics_count(publisher) == 1);
+    const link_t link = {.pairing = pairing_named("pub-sub"), .sender = publisher};
+    for (int number = 0; number < RECORDS; number++) send_number(link, number, 4 * KIB);
+    pool = B;
+    await_lookup();
+    expect_numbers(subscriber, 0, RECORDS);
+    await_peers(publisher, 0);
+}
+
 TEST(a_server_with_both_versions_of_ip_or_either_gets_one_connection) {
     void *probe = test_socket(ZLINK_SOCKET_PUB);
     set_int(probe, ZLINK_OPT_IPV6, 1);

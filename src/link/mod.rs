@@ -501,11 +501,17 @@ impl Links {
         close::close_peer(self, peer, reason);
     }
 
-    /// The process is exiting, so the kernel gets all that it takes without waiting.
-    pub fn write_before_exit(&mut self) {
-        for id in self.connections.ids_where(|connection| !connection.is_handshaking()) {
-            self.connections[id].write_before_exit();
-        }
+    /// Whether the kernel holds more of what the peer has sent.
+    pub fn has_unread_input(&self, peer: PeerId) -> bool {
+        let connection = self.peers[peer].channel().application();
+        connection.is_some_and(|id| self.connections[id].is_readable())
+    }
+
+    /// The process is exiting, so the kernel gets all that it takes without waiting. Returns whether
+    /// a shared message waits for its receiver's word.
+    pub fn write_before_exit(&mut self) -> bool {
+        let ids = self.connections.ids_where(|connection| !connection.is_handshaking());
+        ids.into_iter().filter(|&id| self.connections[id].write_before_exit()).count() > 0
     }
 
     /// Lets nothing linger past `limit`.

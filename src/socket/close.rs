@@ -18,6 +18,9 @@ use crate::sys::{NoCancel, Time};
 
 /// How long an exiting process waits for sockets that other threads have locked.
 const EXIT_WAIT: Duration = Duration::from_millis(100);
+/// How long it waits for receivers to accept its shared messages, and how often it looks.
+const EXIT_ACCEPT_WAIT: Duration = Duration::from_millis(500);
+const EXIT_RETRY: Duration = Duration::from_micros(200);
 
 /// Works on the socket in whatever state it is, and destroys it if that ends its linger.
 pub fn visit(socket: Socket, work: impl FnOnce(&mut SocketGuard)) {
@@ -73,13 +76,28 @@ pub fn close(socket: Socket) -> Result<()> {
 /// Sends that have succeeded may still be gathered, or be held back by the library.
 pub fn write_before_exit() {
     let _no_cancel = NoCancel::begin();
-    Socket::for_each(EXIT_WAIT, |guard| {
-        if !guard.life().has_failed() {
+    let until = Time::now() + EXIT_ACCEPT_WAIT;
+    loop {
+        let (left, mut awaits_receiver) = (until.since(Time::now()), false);
+        for_each_unfailed(left.min(EXIT_WAIT), |guard| {
             release_held_records(guard);
-            guard.links_mut().write_before_exit();
-            if log::is_on(Level::Warn) {
-                warn_of_loss_at_exit(guard);
-            }
+            awaits_receiver |= guard.links_mut().write_before_exit();
+        });
+        if !awaits_receiver || left.is_zero() {
+            break;
+        }
+        std::thread::sleep(EXIT_RETRY);
+    }
+    if log::is_on(Level::Warn) {
+        for_each_unfailed(EXIT_WAIT, |guard| warn_of_loss_at_exit(guard));
+    }
+}
+
+/// As [`Socket::for_each`], without those that have failed.
+fn for_each_unfailed(wait: Duration, mut visit: impl FnMut(&mut SocketGuard)) {
+    Socket::for_each(wait, |guard| {
+        if !guard.life().has_failed() {
+            visit(guard);
         }
     });
 }

@@ -2,12 +2,13 @@
 //!
 //! Such a peer gets no new record. For a second it may still answer plain records, which a weight
 //! of 0 would forbid. It is then asked to send no more, and closed once nothing is open between the
-//! two and it has been silent for another second.
+//! two and it has been silent for another second. A publisher need never fall silent, so it is closed
+//! once this socket has caught up with it.
 
 use super::rpc::drain::SILENCE;
 use super::state::{State, StateParts};
 use crate::link::{CloseReason, Links, PeerId};
-use crate::options::SocketType::{Dealer, Router};
+use crate::options::SocketType::{Dealer, Router, Sub, XSub};
 use crate::protocol::Control;
 use crate::sys::Time;
 
@@ -54,11 +55,17 @@ impl Retiring {
         is_busy: impl Fn(&Links, PeerId) -> bool,
         now: Time,
     ) -> Vec<PeerId> {
-        let mut finished = Vec::new();
+        let (mut finished, is_subscriber) = (Vec::new(), is_subscriber(links));
         for it in self.peers.iter_mut().filter(|it| it.due <= now) {
             it.due = now + SILENCE;
             let link = &links[it.peer];
             if !link.is_live() {
+                continue;
+            }
+            if is_subscriber {
+                if !links.has_unread_input(it.peer) {
+                    finished.push(it.peer);
+                }
                 continue;
             }
             if !std::mem::replace(&mut it.is_told, true) && link.capabilities().carries_controls {
@@ -80,7 +87,11 @@ impl Retiring {
     }
 }
 
-/// Publishers and subscribers have nothing to wait for: what has been published is still delivered.
+fn is_subscriber(links: &Links) -> bool {
+    matches!(links.options().socket_type, Sub | XSub)
+}
+
+/// A publishing socket has nothing to wait for: what has been published is still delivered.
 pub fn begin(state: &mut State, peer: PeerId) {
     let has_requests = matches!(state.socket_type(), Dealer | Router);
     let StateParts { links, peers, pattern, retiring, .. } = state.parts();
@@ -90,6 +101,8 @@ pub fn begin(state: &mut State, peer: PeerId) {
     if has_requests && peers.is_admitted(peer) {
         peers.retire(peer);
         pattern.availability_changed(links, peers, peer);
+        retiring.add(peer, Time::now());
+    } else if is_subscriber(links) && links.has_unread_input(peer) {
         retiring.add(peer, Time::now());
     } else {
         let connection_id = links[peer].connection_id();

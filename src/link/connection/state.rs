@@ -662,7 +662,8 @@ impl Connection {
     }
 
     /// Closing a socket with unread input resets it, and the kernel then forgets what it has not sent.
-    pub fn write_before_exit(&mut self) {
+    /// Returns whether a shared message waits for the peer's word.
+    pub fn write_before_exit(&mut self) -> bool {
         if !self.is_flushed() {
             self.stream.lift_unsent_limit();
             _ = self.write();
@@ -670,6 +671,7 @@ impl Connection {
         if self.stream.unacknowledged() > 0 {
             self.discard_input();
         }
+        self.shared().is_some_and(Shared::awaits_peer)
     }
 
     fn write_all(&mut self) -> io::Result<()> {

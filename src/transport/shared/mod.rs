@@ -267,6 +267,11 @@ impl Shared {
         self.await_peer(|rings| rings.writer.until_empty()).map(drop)
     }
 
+    /// Whether the last write blocked in one of those two, and not for room.
+    pub fn awaits_peer(&self) -> bool {
+        self.rings.as_ref().is_some_and(|it| it.output_wait.is_some() && !it.reader.has_ended())
+    }
+
     /// Returns the word that has ended the wait.
     fn await_peer(&mut self, wait: impl FnOnce(&Rings) -> Wait) -> io::Result<u64> {
         let rings = self.rings.as_mut().ok_or(ErrorKind::Unsupported)?;
