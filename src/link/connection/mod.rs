@@ -9,6 +9,7 @@ pub mod linger;
 pub mod negotiation;
 pub mod read;
 pub mod rings;
+pub mod sharing;
 pub mod state;
 pub mod table;
 pub mod watchdog;

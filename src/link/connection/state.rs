@@ -7,16 +7,16 @@ use std::net::Shutdown;
 use super::linger::Linger;
 use super::negotiation::Negotiation;
 use super::rings::RingState;
+use super::sharing::{Sharing, Wire};
 use super::table::ConnectionId;
 use super::watchdog::Watchdog;
-use super::write::{WRITE_PIECES, write_once};
+use super::write::write_once;
 use crate::error::{Error, Result};
 use crate::link::admission::claims::Claims;
 use crate::link::endpoint::table::Origin;
 use crate::link::scheduler::Scheduler;
 use crate::link::stats::monitor::unique_id;
 use crate::link::zero_copy::exports::Exports;
-use crate::link::zero_copy::imports::Imports;
 use crate::link::{AdvertisedFlow, PeerId};
 use crate::message::{Head, Message, RecordQueue, Sink, SlotSet, with_scratch};
 use crate::options::Options;
@@ -68,9 +68,6 @@ pub struct Connection {
     outbox: Outbox,
     /// What was left of a read when the protocol said that it was full.
     undecoded: Option<Box<[u8]>>,
-    /// The shared buffers that it has passed to the peer, and been passed.
-    exports: Option<Box<Exports>>,
-    imports: Option<Box<Imports>>,
     origin: Origin,
     phase: Phase,
     peer: Option<PeerId>,
@@ -84,8 +81,7 @@ pub struct Connection {
     unique_id: u64,
     last_write: Time,
     watchdog: Watchdog,
-    negotiation: Negotiation,
-    ring_state: RingState,
+    sharing: Sharing,
     /// A blocked peer has room again when the outbox's cost is down to this.
     room_at: usize,
     /// What the peer has been told, and whether that is out of date.
@@ -131,8 +127,6 @@ impl Connection {
             protocol,
             outbox: Outbox::default(),
             undecoded: None,
-            exports: None,
-            imports: None,
             origin,
             phase,
             peer: None,
@@ -143,8 +137,7 @@ impl Connection {
             unique_id: unique_id(),
             last_write: now,
             watchdog,
-            negotiation,
-            ring_state: RingState::default(),
+            sharing: Sharing::new(negotiation),
             room_at: 0,
             advertised: AdvertisedFlow::default(),
             flow_due: false,
@@ -281,7 +274,7 @@ impl Connection {
     pub fn note_greeting(&mut self, greeting: &Greeting) {
         (self.lane, self.reads_when_full) = (greeting.lane, greeting.reads_when_full);
         if !greeting.capabilities.can_share || self.shared().is_none() {
-            self.negotiation.rule_out();
+            self.sharing.rule_out();
         }
     }
 
@@ -502,16 +495,6 @@ impl Connection {
         self.undecoded.take()
     }
 
-    /// The part that a reference stands for, unless its body is to follow.
-    pub fn import(&mut self, reference: Reference) -> Result<Option<Message>> {
-        let stream = self.stream.shared_mut().expect("references are allowed only on rings");
-        self.imports.get_or_insert_default().message(reference, stream)
-    }
-
-    pub fn unmap(&mut self, slots: SlotSet) {
-        self.imports.iter_mut().for_each(|imports| imports.unmap(slots));
-    }
-
     /// False once the connection has failed, or the peer has closed and wants nothing more.
     pub fn discard_input(&mut self) -> bool {
         with_scratch(|buffer| {
@@ -625,11 +608,13 @@ impl Connection {
     /// As [`Self::write`], and then our flow if the kernel took everything.
     #[inline]
     pub fn write_with_flow(&mut self, flow: &AdvertisedFlow) -> io::Result<()> {
-        if self.negotiation.may_ask() && self.phase == Phase::Ready {
-            self.ask_to_share_if_busy();
+        if self.sharing.negotiation().may_ask() && self.phase == Phase::Ready {
+            let last_write = self.last_write;
+            self.with_sharing(|sharing, wire| sharing.ask_if_busy(wire, last_write));
         }
         // Most reads leave nothing to write.
-        if !self.outbox.is_empty() || self.exports.is_some() || self.stream.may_hold_output() {
+        if !self.outbox.is_empty() || self.exports_mut().is_some() || self.stream.may_hold_output()
+        {
             self.write()?;
         }
         if self.flow_due && self.is_flushed() {
@@ -642,7 +627,8 @@ impl Connection {
     /// Writes until nothing is left or the kernel is full, which is not an error.
     pub fn write(&mut self) -> io::Result<()> {
         // A ring enters the kernel only for its doorbell, which takes care of itself.
-        let is_plain_ring = self.negotiation.has_switched() && !self.outbox.has_had_shared();
+        let is_plain_ring =
+            self.sharing.negotiation().has_switched() && !self.outbox.has_had_shared();
         let _no_cancel = (!is_plain_ring).then(NoCancel::begin);
         let has_greeted = self.has_greeted();
         match self.write_all() {
@@ -675,10 +661,13 @@ impl Connection {
     }
 
     fn write_all(&mut self) -> io::Result<()> {
-        if let Some(step) = self.negotiation.unwritten() {
-            self.write_through(step)?;
+        if let Some(step) = self.sharing.negotiation().unwritten() {
+            self.with_sharing(|sharing, wire| sharing.write_through(wire, step)).transpose()?;
         }
-        while !(self.outbox.has_had_shared() && self.write_shared()? || self.outbox.is_empty()) {
+        while !(self.outbox.has_had_shared()
+            && self.with_sharing(Sharing::write).unwrap_or(Ok(false))?
+            || self.outbox.is_empty())
+        {
             let written = match self.outbox.only_piece() {
                 Some(piece) => self.stream.write(&[piece]),
                 None => write_once(&mut *self.stream, self.outbox.pieces()),
@@ -686,28 +675,6 @@ impl Connection {
             self.outbox.advance(written);
         }
         self.stream.flush()
-    }
-
-    /// Writes all, with references for shared parts. False, with nothing done, if it needs none.
-    #[inline(never)]
-    fn write_shared(&mut self) -> io::Result<bool> {
-        let (Some(stream), Some(protocol)) =
-            (self.stream.shared_mut(), self.protocol.by_reference())
-        else {
-            return Ok(false);
-        };
-        if self.exports.is_none() {
-            self.exports = Exports::if_needed(stream, &self.outbox);
-        }
-        let Some(exports) = &mut self.exports else { return Ok(false) };
-        exports.write(stream, protocol, &mut self.outbox)?;
-        self.exports.take_if(|exports| exports.is_spent());
-        Ok(true)
-    }
-
-    #[inline]
-    pub fn exports_mut(&mut self) -> Option<&mut Exports> {
-        self.exports.as_deref_mut()
     }
 
     /// Whether our kernel has everything.
@@ -735,7 +702,7 @@ impl Connection {
 
     #[inline]
     pub fn has_rings(&self) -> bool {
-        self.negotiation.has_rings()
+        self.sharing.negotiation().has_rings()
     }
 
     #[inline]
@@ -755,57 +722,36 @@ impl Connection {
 
     #[inline]
     pub fn ring_state_mut(&mut self) -> &mut RingState {
-        &mut self.ring_state
+        self.sharing.ring_state_mut()
     }
 
-    fn ask_to_share_if_busy(&mut self) {
-        if self.outbox.has_had_shared() {
-            self.negotiation.hasten();
-        }
-        if self.negotiation.count_write(self.outbox.len(), self.last_write)
-            && let Some(shared) = self.stream.shared_mut()
-        {
-            self.protocol.put_sharing_step(self.negotiation.ask(shared), &mut self.outbox);
-        }
+    #[inline]
+    pub fn exports_mut(&mut self) -> Option<&mut Exports> {
+        self.sharing.exports_mut()
+    }
+
+    /// `None`, with nothing done, if its stream cannot share.
+    #[inline(never)]
+    fn with_sharing<R>(&mut self, step: impl FnOnce(&mut Sharing, Wire<'_>) -> R) -> Option<R> {
+        let (stream, protocol) = (self.stream.shared_mut()?, &mut *self.protocol);
+        Some(step(&mut self.sharing, Wire { stream, protocol, outbox: &mut self.outbox }))
     }
 
     #[cold]
     pub fn on_sharing_step(&mut self, step: SharingStep) {
-        let Some(shared) = self.stream.shared_mut() else { return };
-        let before = shared.moved();
-        if let Some(answer) = self.negotiation.on_step(step, shared) {
-            let mut put = |outbox: &mut Outbox| self.protocol.put_sharing_step(answer, outbox);
-            match self.negotiation.unwritten() {
-                Some(_) => self.outbox.put_marked(put),
-                None => put(&mut self.outbox),
-            }
-        }
-        if self.reads_ring()
-            && let Some(protocol) = self.protocol.by_reference()
-        {
-            protocol.allow();
-        }
-        if self.moved() != before {
+        if self.with_sharing(|sharing, wire| sharing.on_step(wire, step)) == Some(true) {
             self.on_doorbell();
         }
     }
 
-    /// Writes what is ahead of `step` in the outbox, and then that by itself.
-    #[cold]
-    fn write_through(&mut self, step: SharingStep) -> io::Result<()> {
-        while let (Some(marked), Some(shared)) = (self.outbox.marked(), self.stream.shared_mut()) {
-            let len = if marked.start > 0 { marked.start } else { marked.end };
-            let pieces = Vec::from_iter(self.outbox.pieces_until(len).take(WRITE_PIECES));
-            let written = match (marked.start, step) {
-                (0, SharingStep::Offer) => shared.offer_rings(&pieces)?,
-                _ => shared.write(&pieces)?,
-            };
-            self.outbox.advance(written);
-            if written == marked.end {
-                self.negotiation.on_written(shared);
-            }
-        }
-        Ok(())
+    /// See [`Sharing::import`].
+    pub fn import(&mut self, reference: Reference) -> Result<Option<Message>> {
+        self.with_sharing(|sharing, wire| sharing.import(wire.stream, reference))
+            .expect("references are allowed only on rings")
+    }
+
+    pub fn unmap(&mut self, slots: SlotSet) {
+        self.sharing.unmap(slots);
     }
 
     /// A doorbell does not say which ring it is for.
