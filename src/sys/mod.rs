@@ -14,9 +14,12 @@ mod hint;
 mod linux;
 mod lock;
 mod no_cancel;
+mod primitives;
 mod random;
 #[cfg(test)]
 pub mod simulated;
+#[cfg(test)]
+mod tests;
 mod time;
 
 use std::fs::File;
