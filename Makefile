@@ -158,6 +158,15 @@ lint-bench:
 	for peer in $(RUST_PEERS); do \
 		(cd $$peer && cargo clippy --locked --target-dir ../../target -- -D warnings) || exit; done
 
+# The library and the tool must compile with the oldest Rust that Cargo.toml allows.
+.PHONY: check-oldest-rust
+OLDEST_RUST_VERSION := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+OLDEST_RUST := $(TOOLS)/rust-$(OLDEST_RUST_VERSION)
+check-oldest-rust:
+	@test -d '$(OLDEST_RUST)' || \
+		micromamba create -y -q -p '$(OLDEST_RUST)' -c conda-forge rust=$(OLDEST_RUST_VERSION)
+	PATH='$(OLDEST_RUST)/bin':"$$PATH" cargo check --locked --features tool --target-dir '$(OLDEST_RUST)/target'
+
 lint: $(INTEROP_TOOLS)/installed
 	cargo fmt --check
 	cargo clippy --locked --all-targets --features header,tool -- -D warnings

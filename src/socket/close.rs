@@ -120,9 +120,10 @@ fn warn_of_unrelayed_records(state: &mut State) {
     if state.parts().proxy.has_been_an_end()
         && let lost @ 1.. = socket_snapshot(state).waiting
     {
-        let what =
-            format_args!("closes, and {lost} records that its proxy had not passed on are lost");
-        state.links().log(Level::Warn, what);
+        state.links().log(
+            Level::Warn,
+            format_args!("closes, and {lost} records that its proxy had not passed on are lost"),
+        );
     }
 }
 

@@ -140,8 +140,10 @@ impl SocketRegistry {
             };
             let StateParts { links, last_endpoint, .. } = guard.parts();
             let endpoint = Some(last_endpoint.text()).filter(|it| !it.is_empty()).unwrap_or("none");
-            let what = format_args!("holds up zlink_ctx_term: it {cause} (endpoint: {endpoint})");
-            links.log(Level::Warn, what);
+            links.log(
+                Level::Warn,
+                format_args!("holds up zlink_ctx_term: it {cause} (endpoint: {endpoint})"),
+            );
         });
         let monitors = self.members.lock().monitors.len();
         if monitors > 0 {

@@ -149,8 +149,11 @@ impl FanOut {
             notices_due.get_or_insert_with(|| Time::now() + NOTICE_DELAY);
             if !mem::replace(&mut subscribers[peer].has_been_too_small, true) {
                 let limit = links[peer].max_record();
-                let what = format_args!("misses records over its {} ({limit})", Opt::Maxmsgsize);
-                links.log_peer(Level::Warn, peer, what);
+                links.log_peer(
+                    Level::Warn,
+                    peer,
+                    format_args!("misses records over its {} ({limit})", Opt::Maxmsgsize),
+                );
             }
         }
         let limit = |&peer: &PeerId| links[peer].max_record();

@@ -187,7 +187,7 @@ fn answer_request(
     let host = values(headers, "Host").next().unwrap_or_default();
     if let Some(origin) = values(headers, "Origin").find(|from| !origins.allow(from, host)) {
         let (origin, host, option) = (quoted(origin), quoted(host), Opt::WsOrigins);
-        let why = format_args!(
+        let why = format!(
             "the origin {origin} is not on the Host {host}; list it in {option}, or if a proxy \
              rewrites Host, have it pass Host on (nginx: proxy_set_header Host $host)"
         );
