@@ -498,17 +498,20 @@ static void subscribe_and_idle(void *endpoint) {
 
 TEST(a13_an_exit_delivers_the_last_messages_even_beside_a_receiver_that_is_frozen) {
     require_threads_after_fork();
+    const char *endpoints[] = {unused_endpoint(IPC), unused_endpoint(IPC)};
+    const pid_t frozen = start_child(subscribe_and_idle, (void *)endpoints[0]);
+    /* Before this process has a socket, for whose memory a leak checker would blame the exit. */
+    const pid_t publisher = start_child(publish_and_exit, endpoints);
     void *subscriber = test_socket(ZLINK_SOCKET_SUB);
     subscribe_to(subscriber, LINK_TOPIC);
-    const char *endpoints[] = {unused_endpoint(IPC), bind_any(subscriber, SHM)};
-    const pid_t frozen = start_child(subscribe_and_idle, (void *)endpoints[0]);
-    const pid_t publisher = start_child(publish_and_exit, endpoints);
+    bind_to(subscriber, endpoints[1]);
     CHECK_EQ(waitpid(publisher, NULL, WUNTRACED), publisher);
     CHECK_OK(kill(frozen, SIGSTOP));
     CHECK_EQ(waitpid(frozen, NULL, WUNTRACED), frozen);
     CHECK_OK(kill(publisher, SIGCONT));
-    expect_child_passes(publisher);
+    CHECK_OK(waitid(P_PID, publisher, &(siginfo_t){0}, WEXITED | WNOWAIT));
     kill_child(frozen);
+    expect_child_passes(publisher);
     for (int number = 0; number < LAST_FRAMES; number++)
         CHECK(expect_frame(subscriber, SIZE, number));
 }
