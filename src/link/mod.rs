@@ -510,8 +510,11 @@ impl Links {
     /// The process is exiting, so the kernel gets all that it takes without waiting. Returns whether
     /// a shared message waits for its receiver's word.
     pub fn write_before_exit(&mut self) -> bool {
-        let ids = self.connections.ids_where(|connection| !connection.is_handshaking());
-        ids.into_iter().filter(|&id| self.connections[id].write_before_exit()).count() > 0
+        let mut awaits_receiver = false;
+        for id in self.connections.ids_where(|connection| !connection.is_handshaking()) {
+            awaits_receiver |= self.connections[id].write_before_exit();
+        }
+        awaits_receiver
     }
 
     /// Lets nothing linger past `limit`.

@@ -664,10 +664,7 @@ impl Connection {
         if let Some(step) = self.sharing.negotiation().unwritten() {
             self.with_sharing(|sharing, wire| sharing.write_through(wire, step)).transpose()?;
         }
-        while !(self.outbox.has_had_shared()
-            && self.with_sharing(Sharing::write).unwrap_or(Ok(false))?
-            || self.outbox.is_empty())
-        {
+        while !(self.write_shared()? || self.outbox.is_empty()) {
             let written = match self.outbox.only_piece() {
                 Some(piece) => self.stream.write(&[piece]),
                 None => write_once(&mut *self.stream, self.outbox.pieces()),
@@ -675,6 +672,15 @@ impl Connection {
             self.outbox.advance(written);
         }
         self.stream.flush()
+    }
+
+    /// See [`Sharing::write`].
+    #[inline]
+    fn write_shared(&mut self) -> io::Result<bool> {
+        if !self.outbox.has_had_shared() {
+            return Ok(false);
+        }
+        self.with_sharing(Sharing::write).unwrap_or(Ok(false))
     }
 
     /// Whether our kernel has everything.
@@ -746,8 +752,8 @@ impl Connection {
 
     /// See [`Sharing::import`].
     pub fn import(&mut self, reference: Reference) -> Result<Option<Message>> {
-        self.with_sharing(|sharing, wire| sharing.import(wire.stream, reference))
-            .expect("references are allowed only on rings")
+        let stream = self.stream.shared_mut().expect("references are allowed only on rings");
+        self.sharing.import(stream, reference)
     }
 
     pub fn unmap(&mut self, slots: SlotSet) {
