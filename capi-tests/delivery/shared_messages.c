@@ -506,8 +506,7 @@ TEST(a13_an_exit_delivers_the_last_messages_even_beside_a_receiver_that_is_froze
     subscribe_to(subscriber, LINK_TOPIC);
     bind_to(subscriber, endpoints[1]);
     CHECK_EQ(waitpid(publisher, NULL, WUNTRACED), publisher);
-    CHECK_OK(kill(frozen, SIGSTOP));
-    CHECK_EQ(waitpid(frozen, NULL, WUNTRACED), frozen);
+    freeze_child(frozen);
     CHECK_OK(kill(publisher, SIGCONT));
     CHECK_OK(waitid(P_PID, publisher, &(siginfo_t){0}, WEXITED | WNOWAIT));
     kill_child(frozen);

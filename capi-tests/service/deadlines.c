@@ -76,8 +76,7 @@ TEST(a14_a_server_that_was_frozen_runs_nothing_that_has_expired_meanwhile) {
     void *client = test_socket(ZLINK_SOCKET_DEALER);
     connect_to(client, endpoint);
     CHECK_OK(try_call(client, PARTS("awake"), MAX_WAIT_MS, NULL));
-    CHECK_OK(kill(child, SIGSTOP));
-    CHECK_EQ(waitpid(child, NULL, WUNTRACED), child);
+    freeze_child(child);
     /* Their cancels stay behind the large request, so the deadlines alone must do it. */
     zlink_completion_id_t ids[20];
     for (size_t i = 0; i < COUNT_OF(ids); i++) ids[i] = request_for(client, PARTS("stale"), 200);

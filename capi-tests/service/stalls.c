@@ -40,8 +40,7 @@ static client_t *steady_client(const route_t *route) {
 TEST_ROUTES(d19_a_frozen_server_gets_no_calls_and_has_its_share_again_once_it_thaws, ALL_ROUTES) {
     client_t *client = steady_client(route);
     const server_t *server = &client->farm->servers[1];
-    CHECK_OK(kill(server->process, SIGSTOP));
-    CHECK_EQ(waitpid(server->process, NULL, WUNTRACED), server->process);
+    freeze_child(server->process);
     expect_no_more_calls(client, server);
     CHECK_OK(kill(server->process, SIGCONT));
     expect_share(client, server, scaled_ms(RECOVERED_WITHIN_MS));

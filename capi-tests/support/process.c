@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <malloc.h>
 #include <netinet/in.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -170,6 +171,11 @@ pid_t start_child(void (*body)(void *), void *argument) {
     /* Not exit: a leak checker would blame the child for what the parent's threads held. */
     execlp("true", "true", (char *)NULL);
     FAIL("cannot run true");
+}
+
+void freeze_child(pid_t child) {
+    CHECK_OK(kill(child, SIGSTOP));
+    CHECK_EQ(waitpid(child, NULL, WUNTRACED), child);
 }
 
 void expect_child_passes(pid_t child) {

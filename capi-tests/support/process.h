@@ -43,5 +43,7 @@ void require_threads_after_fork(void);
 /* Runs the body in a forked child, where checks work as usual. */
 pid_t start_child(void (*body)(void *), void *argument);
 void expect_child_passes(pid_t child);
+/* Returns once the child has stopped. SIGCONT lets it go on. */
+void freeze_child(pid_t child);
 
 #endif
