@@ -243,7 +243,18 @@ impl Links {
 
     /// Registers the only connection in this poller's epoll, if that is likely to pay.
     pub fn offer_connection(&mut self, poller: PollerEpoll<'_>) {
-        direct::offer(self, poller);
+        direct::offer(self, Some(poller));
+    }
+
+    /// Polling alone has found input. If that keeps happening, the connection leaves its epoll.
+    #[inline]
+    pub fn on_solo_input(&mut self) {
+        direct::on_solo_input(self);
+    }
+
+    #[inline]
+    pub fn has_unwatched_connection(&self) -> bool {
+        self.scheduler.has_unwatched()
     }
 
     /// An event that the poller has taken for that connection.

@@ -54,12 +54,20 @@ pub struct PollerEpoll<'a> {
     pub token: Token,
 }
 
-/// The connection that is in a poller's epoll, and not in the socket's.
+/// The connection that is not in the socket's epoll.
 struct Direct {
     id: ConnectionId,
     fd: RawFd,
-    registry: Arc<Registry>,
-    token: Token,
+    /// The epoll that it is in. With none, a caller polls it by reading.
+    poller: Option<(Arc<Registry>, Token)>,
+}
+
+impl Direct {
+    fn deregister(self) {
+        if let Some((registry, _)) = self.poller {
+            _ = registry.deregister(&mut SourceFd(&self.fd));
+        }
+    }
 }
 
 pub struct Scheduler {
@@ -86,42 +94,55 @@ impl Scheduler {
     pub fn watch_writable(&self, fd: RawFd, id: ConnectionId, wanted: bool) {
         let interest = if wanted { INPUT | Interest::WRITABLE } else { INPUT };
         let (registry, token) = match &self.direct {
-            Some(direct) if direct.id == id => (&*direct.registry, direct.token),
+            Some(direct) if direct.id == id => match &direct.poller {
+                Some((registry, token)) => (&**registry, *token),
+                None => return,
+            },
             _ => (&self.registry, Token(2 * id)),
         };
         // Changing an entry that exists allocates nothing, and so cannot fail.
         _ = registry.reregister(&mut SourceFd(&fd), token, interest);
     }
 
-    /// The connection that is in a poller's epoll.
+    /// The connection that is not in the socket's epoll.
     #[inline]
     pub fn direct(&self) -> Option<ConnectionId> {
         self.direct.as_ref().map(|direct| direct.id)
     }
 
-    /// There it is watched only for input. After a failure it is where it was.
-    pub fn move_to_poller(
+    /// Whether there is such a connection, and it is in no other epoll either.
+    #[inline]
+    pub fn has_unwatched(&self) -> bool {
+        self.direct.as_ref().is_some_and(|direct| direct.poller.is_none())
+    }
+
+    /// Takes the connection out of the socket's epoll. A `poller` watches it only for input. After
+    /// a failure it is where it was.
+    pub fn move_out(
         &mut self,
         fd: RawFd,
         id: ConnectionId,
-        PollerEpoll { registry, token }: PollerEpoll<'_>,
+        poller: Option<PollerEpoll<'_>>,
     ) -> io::Result<()> {
-        registry.register(&mut SourceFd(&fd), token, INPUT)?;
+        if let Some(PollerEpoll { registry, token }) = poller {
+            registry.register(&mut SourceFd(&fd), token, INPUT)?;
+        }
         self.deregister(fd);
-        self.direct = Some(Direct { id, fd, registry: Arc::clone(registry), token });
+        let poller = poller.map(|it| (Arc::clone(it.registry), it.token));
+        self.direct = Some(Direct { id, fd, poller });
         Ok(())
     }
 
-    /// Returns the connection that was in a poller's epoll. After a failure it is in none.
+    /// Returns the connection that had moved out. After a failure it is in no epoll.
     pub fn move_back(&mut self) -> Option<(ConnectionId, io::Result<()>)> {
-        let Direct { id, fd, registry, .. } = self.direct.take()?;
-        _ = registry.deregister(&mut SourceFd(&fd));
+        let direct @ Direct { id, fd, .. } = self.direct.take()?;
+        direct.deregister();
         Some((id, self.register_connection(fd, id)))
     }
 
     pub fn deregister_connection(&mut self, fd: RawFd, id: ConnectionId) {
         match self.direct.take_if(|direct| direct.id == id) {
-            Some(direct) => _ = direct.registry.deregister(&mut SourceFd(&fd)),
+            Some(direct) => direct.deregister(),
             None => self.deregister(fd),
         }
     }

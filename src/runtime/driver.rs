@@ -9,8 +9,8 @@
 //! - it has been taken off that list (*muted*), and the reactor checks at each tick that callers
 //!   are still polling.
 //!
-//! In that last case a poller may have the socket's connection in its own epoll. The connection is
-//! recalled before anyone else sleeps on the socket's epoll.
+//! In that last case the socket's connection may be in a poller's epoll, or in none while a caller
+//! polls it by reading. It is recalled before anyone sleeps on the socket's epoll.
 //!
 //! A shared ring brings an event only once it is armed. It is left unarmed only while the lease's
 //! holder is not going to sleep, or the socket is muted and nobody else may be asleep on it.
@@ -62,6 +62,12 @@ pub trait Driven {
     /// Those direct reads are over, so the connection depends on epoll events again.
     fn end_solo(&mut self) {}
 
+    /// They have brought what the caller wanted. The connection may leave the socket's epoll.
+    fn on_solo_success(&mut self);
+
+    /// Whether it has done that, and is now in no epoll.
+    fn has_unwatched_connection(&self) -> bool;
+
     /// Whether it has shared rings that are not armed, which only a turn looks at.
     fn polls_rings(&self) -> bool;
 
@@ -71,7 +77,7 @@ pub trait Driven {
     /// Adds probes that fire when a turn would find something in those rings.
     fn add_ring_probes(&self, probes: &mut Vec<Probe>);
 
-    /// Takes back a connection that is registered in a poller's epoll, if there is one.
+    /// Takes back a connection that has left the socket's epoll, if there is one.
     fn recall_connection(&mut self);
 }
 
@@ -285,16 +291,34 @@ impl<W: Copy + PartialEq> IoDriver<W> {
     fn spin_solo(&mut self, work: &mut impl Driven<Want = W>, want: W, now: Time) -> bool {
         let alone =
             self.activity_source.is_some() && self.waiters.is_empty() && self.watchers.is_empty();
-        let Some(lease) = self.lease.as_mut().filter(|_| alone) else { return false };
-        if now >= self.polled_at + TICK || !work.is_solo(want) {
+        if !(alone && self.lease.is_some() && work.is_solo(want)) {
             return false;
         }
+        if self.turn_if_due(work, now) && (work.is_ready_for(want) || !work.is_solo(want)) {
+            return work.is_ready_for(want);
+        }
+        let Some(lease) = &mut self.lease else { return false };
         lease.spinner().spin(now, |now| {
             work.solo_turn(now);
             work.is_ready_for(want)
         });
         work.end_solo();
-        work.is_ready_for(want)
+        let is_ready = work.is_ready_for(want);
+        if is_ready {
+            work.on_solo_success();
+        }
+        is_ready
+    }
+
+    /// Takes a turn, unless a caller has within the last tick. Returns whether it has taken one.
+    #[inline]
+    fn turn_if_due(&mut self, work: &mut impl Driven<Want = W>, now: Time) -> bool {
+        let is_due = now >= self.polled_at + TICK;
+        if is_due {
+            self.polled_at = now;
+            self.turn(work, now);
+        }
+        is_due
     }
 
     /// Decides how the caller that has taken the lease waits.
@@ -332,10 +356,7 @@ impl<W: Copy + PartialEq> IoDriver<W> {
     /// those turns, it would keep refilling the backlog and contend with the caller for the lock.
     pub fn keep_up(&mut self, work: &mut impl Driven<Want = W>) {
         let now = Time::now();
-        if now >= self.polled_at + TICK {
-            self.polled_at = now;
-            self.turn(work, now);
-        }
+        self.turn_if_due(work, now);
         self.record_poll(now);
     }
 
@@ -365,7 +386,7 @@ impl<W: Copy + PartialEq> IoDriver<W> {
 
     /// A poller or an event loop has begun to watch the socket's epoll.
     pub fn on_watched(&mut self, work: &mut impl Driven<Want = W>) {
-        if !self.watchers.is_one_poller() {
+        if !self.watchers.is_one_poller() || work.has_unwatched_connection() {
             work.recall_connection();
         }
         self.ensure_polled();

@@ -328,6 +328,15 @@ impl Driven for State {
     }
 
     #[inline]
+    fn on_solo_success(&mut self) {
+        self.links.on_solo_input();
+    }
+
+    fn has_unwatched_connection(&self) -> bool {
+        self.links.has_unwatched_connection()
+    }
+
+    #[inline]
     fn recall_connection(&mut self) {
         self.links.recall_connection();
         if !self.life.has_failed() {

@@ -130,6 +130,34 @@ fn p04_a_connection_in_the_epoll_of_a_poller_that_has_left_is_read_by_whoever_co
 }
 
 #[test]
+fn p04_a_connection_that_a_caller_has_taken_out_of_its_epoll_is_read_by_whoever_comes_next() {
+    fn poll_alone(socket: &Socket) {
+        socket.kernel.change(|state| state.poller_is_active = true);
+        for _ in 0..4 {
+            socket.arrive_by_wire();
+            receive(socket);
+        }
+        socket.kernel.change(|state| state.has_read = false);
+    }
+    fn then(socket: &Socket, wait: fn(&Socket)) {
+        poll_alone(socket);
+        thread::scope(|scope| {
+            scope.spawn(|| socket.arrive_by_wire());
+            wait(socket);
+        });
+    }
+    check(&[|socket| then(socket, receive)]);
+    check(&[|socket| then(socket, Socket::poll)]);
+    check(&[|socket| then(socket, Socket::receive_in_own_loop)]);
+    check(&[|socket| {
+        then(socket, |socket| {
+            socket.kernel.change(|state| state.poller_is_active = false);
+            drop(socket.kernel.wait_for(|state| state.has_read));
+        });
+    }]);
+}
+
+#[test]
 fn callers_that_put_off_the_handover_and_never_come_back_strand_nobody() {
     const PUT_OFF: fn(&Socket) = Socket::receive_and_put_off_handover;
     check(&[PUT_OFF, PUT_OFF, receive, Socket::arrive_by_pipe, |socket| {

@@ -9,7 +9,7 @@ use shuttle::sync::{Mutex, MutexGuard};
 use crate::activity::Activity;
 use crate::driver::{self, Driven, DriverGuard, IoDriver};
 use crate::lease::{Notifier, WaitStrategy};
-use crate::primitives::{Events, Kernel, Probe, Ring, Time};
+use crate::primitives::{Events, Kernel, Place, Probe, Ring, Time};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
@@ -94,7 +94,7 @@ pub struct ModelSocket {
     in_flight: Arc<InFlight>,
     notifier: Arc<Notifier>,
     wait_strategy: WaitStrategy,
-    is_direct: bool,
+    place: Place,
     readable: bool,
     polls_ring: bool,
     inbox: u32,
@@ -103,11 +103,11 @@ pub struct ModelSocket {
 
 impl ModelSocket {
     /// The old registration's edge is lost, and the new one reports what is waiting.
-    fn move_connection(&mut self, is_direct: bool) {
-        if std::mem::replace(&mut self.is_direct, is_direct) != is_direct {
+    fn move_connection(&mut self, place: Place) {
+        if std::mem::replace(&mut self.place, place) != place {
             let kernel = Kernel::current();
             kernel.change(|state| {
-                (state.is_direct, state.direct_edge, state.wire_edge) = (is_direct, false, false);
+                (state.place, state.direct_edge, state.wire_edge) = (place, false, false);
             });
             let Ring { records, is_armed } = &*self.in_flight.ring;
             let has_doorbell =
@@ -124,8 +124,8 @@ impl Driven for ModelSocket {
 
     /// It reads one record a turn, so that work is often left over.
     fn turn(&mut self, events: Option<&Events>, _: Time) {
-        self.readable |=
-            events.is_some_and(|events| self.is_direct || events.iter().any(|&wire| wire));
+        self.readable |= events
+            .is_some_and(|events| self.place != Place::Socket || events.iter().any(|&wire| wire));
         if self.notifier.take() {
             self.inbox += self.in_flight.pipe.swap(0, SeqCst);
         }
@@ -162,6 +162,23 @@ impl Driven for ModelSocket {
         self.wait_strategy
     }
 
+    fn is_solo(&self, (): ()) -> bool {
+        self.wait_strategy == WaitStrategy::SpinThenSleep
+    }
+
+    fn solo_turn(&mut self, now: Time) {
+        self.readable = true;
+        self.turn(None, now);
+    }
+
+    fn on_solo_success(&mut self) {
+        self.move_connection(Place::Nowhere);
+    }
+
+    fn has_unwatched_connection(&self) -> bool {
+        self.place == Place::Nowhere
+    }
+
     fn polls_rings(&self) -> bool {
         self.polls_ring
     }
@@ -177,7 +194,7 @@ impl Driven for ModelSocket {
     }
 
     fn recall_connection(&mut self) {
-        self.move_connection(false);
+        self.move_connection(Place::Socket);
     }
 }
 
@@ -219,7 +236,7 @@ impl Socket {
             in_flight: in_flight.clone(),
             notifier: notifier.clone(),
             wait_strategy,
-            is_direct: false,
+            place: Place::Socket,
             readable: false,
             polls_ring: true,
             inbox: 0,
@@ -306,14 +323,14 @@ impl Socket {
             drop(state);
             let ready = self.call(|call| {
                 let (driver, model) = call.split();
-                model.readable |= has_event && model.is_direct;
+                model.readable |= has_event && model.place == Place::Poller;
                 if signalled {
                     driver.turn_for_poller(model, Time::now());
                 } else if has_event {
                     model.turn(None, Time::now());
                 }
-                if driver.allows_direct_polling() {
-                    model.move_connection(true);
+                if driver.allows_direct_polling() && model.place == Place::Socket {
+                    model.move_connection(Place::Poller);
                 }
                 model.is_ready_for(())
             });

@@ -12,6 +12,15 @@ pub use shuttle::sync::atomic::AtomicBool;
 use shuttle::sync::atomic::{AtomicU32, Ordering};
 use shuttle::sync::{Condvar, Mutex, MutexGuard};
 
+/// The poll in which the connection is registered.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Place {
+    #[default]
+    Socket,
+    Poller,
+    Nowhere,
+}
+
 /// One socket's poll, and who is waiting on its descriptor.
 #[derive(Default)]
 pub struct KernelState {
@@ -21,8 +30,8 @@ pub struct KernelState {
     /// Edges in the polls that nest it.
     pub reactor_edge: bool,
     pub poller_edge: bool,
-    /// The connection is in the poller's own poll, and has an edge there.
-    pub is_direct: bool,
+    pub place: Place,
+    /// An edge of the connection in the poller's own poll.
     pub direct_edge: bool,
     pub muted: bool,
     pub ticked: bool,
@@ -64,9 +73,10 @@ impl Kernel {
 
     /// An edge of the connection, in whichever poll it is registered.
     pub fn raise_wire(&self) {
-        self.change(|state| match state.is_direct {
-            true => state.direct_edge = true,
-            false => state.raise(|state| &mut state.wire_edge),
+        self.change(|state| match state.place {
+            Place::Socket => state.raise(|state| &mut state.wire_edge),
+            Place::Poller => state.direct_edge = true,
+            Place::Nowhere => {}
         });
     }
 

@@ -1,12 +1,13 @@
-//! Registering a socket's only connection directly in a poller's epoll.
+//! Taking a socket's only connection out of the socket's epoll.
 //!
-//! A poller normally holds the socket's epoll, which holds the connection. With a request in flight
-//! on each of many sockets, that second level costs a system call and a chain of kernel wake-ups for
-//! every message. The I/O driver says when the connection may be in the poller's epoll instead.
+//! The kernel passes each packet up through every epoll that holds its connection, even if nobody
+//! waits there. A poller holds the socket's epoll, so it would also need two system calls for each
+//! message. So a busy poller watches the connection itself, and a caller that polls by reading has
+//! it in no epoll at all. The I/O driver says when either is allowed.
 
 use std::mem;
 
-use super::state::Phase;
+use super::state::{Connection, Phase};
 use super::{drive, fail};
 use crate::error::Error;
 use crate::link::Links;
@@ -19,7 +20,7 @@ use crate::sys::{Event, Time};
 pub struct DirectPolicy {
     /// Events since it last moved, either way.
     events: u8,
-    /// How many must come through the socket's own epoll before it moves to the poller's.
+    /// How many must come while it is in the socket's epoll, before it moves out.
     delay: u8,
 }
 
@@ -39,18 +40,35 @@ impl DirectPolicy {
     }
 }
 
-/// The poller has had an event through the socket's epoll, and could do without that.
-pub fn offer(links: &mut Links, poller: PollerEpoll<'_>) {
+/// This `poller`, or else a caller that reads, has found input and did not need the socket's epoll.
+#[inline(never)]
+pub fn offer(links: &mut Links, poller: Option<PollerEpoll<'_>>) {
     if links.connections.len() == 1
         && links.scheduler.direct().is_none()
         && let Some(id) = links.connections.only()
         && let connection = &mut links.connections[id]
         && *connection.phase() == Phase::Ready
-        && connection.is_writable()
+        && !needs_socket_epoll(connection, poller.is_some())
         && links.direct_policy.should_move()
-        && links.scheduler.move_to_poller(connection.stream().fd(), id, poller).is_ok()
+        && links.scheduler.move_out(connection.stream().fd(), id, poller).is_ok()
     {
         connection.note_watching_writable(false);
+    }
+}
+
+/// A read finds input and the stream's end, but only an event announces room or a ring's doorbell.
+#[inline]
+fn needs_socket_epoll(connection: &Connection, is_in_poller: bool) -> bool {
+    !connection.is_writable() || connection.has_rings() && !is_in_poller
+}
+
+/// A caller has found input by reading the only connection.
+#[inline]
+pub fn on_solo_input(links: &mut Links) {
+    match links.scheduler.direct() {
+        Some(_) => links.direct_policy.count_event(),
+        None if links.polls_rings() => {}
+        None => offer(links, None),
     }
 }
 
@@ -63,12 +81,11 @@ pub fn on_event(links: &mut Links, event: &Event) {
     }
 }
 
-/// A thread has polled the socket's epoll, which cannot tell it of this connection. A read finds
-/// input and the stream's end just as well, but only epoll announces room.
+/// A thread has polled the socket's epoll, which cannot tell it of this connection.
 #[inline]
 pub fn make_up_for_events(links: &mut Links) {
     let Some(id) = links.scheduler.direct() else { return };
-    if !links.connections[id].is_writable() {
+    if needs_socket_epoll(&links.connections[id], !links.scheduler.has_unwatched()) {
         recall(links);
     } else if links.connections[id].presume_readable() {
         drive::queue(links, id);
