@@ -11,7 +11,9 @@
 #include "adapter.h"
 #include "harness/meter.h"
 
+/* As libzlink's: the larger is for an only TCP connection. */
 #define BATCH_BYTES (123 * 1024)
+#define LARGE_BATCH_BYTES (250 * 1024)
 /* Enough for a connection with one request in flight, and so for thousands of them. */
 #define SMALL_BATCH_BYTES 1024
 #define UNSENT_BYTES (64 * 1024)
@@ -54,7 +56,8 @@ static size_t record_size(size_t part_size) { return config.parts * (sizeof(leng
 static struct buffer new_buffer(enum role role) {
     bool small = config.clients > 1 && role != PUBLISHER && role != SUBSCRIBER;
     size_t record = record_size(config.size);
-    size_t capacity = ((small ? SMALL_BATCH_BYTES : BATCH_BYTES) / record + 1) * record;
+    size_t batch = config.clients == 1 && !over_ipc ? LARGE_BATCH_BYTES : BATCH_BYTES;
+    size_t capacity = ((small ? SMALL_BATCH_BYTES : batch) / record + 1) * record;
     char *bytes = small ? allocate(1, capacity) : allocate_pages(capacity);
     return (struct buffer){.bytes = bytes, .capacity = capacity};
 }

@@ -201,7 +201,7 @@ impl Links {
         }
         for _ in 0..self.scheduler.runnable().min(TASKS_PER_POLL) {
             match self.scheduler.pop_runnable() {
-                Some(Task::Connection(id)) => drive::run(self, id, now),
+                Some(Task::Connection(id)) => _ = drive::run(self, id, now),
                 Some(Task::Binding(key)) => listen::accept(self, key, now),
                 _ => {}
             }
@@ -314,23 +314,25 @@ impl Links {
         self.env.notifier().is_notified()
     }
 
-    /// Whether there is just one connection, and the calling thread alone has been sending on it.
+    /// Whether there is just one connection or pipe, and no other thread has been sending on it.
     #[inline]
-    pub fn is_solo(&self) -> bool {
-        let counts = (self.connections.len(), self.peers.live_counts());
-        (counts == (1, (1, 0)) || counts == (0, (0, 1)) && !self.is_streamed_to())
-            && self.flush_policy.is_sole_sender()
-            && !self.is_runnable()
+    pub fn is_solo(&self, now: Time) -> bool {
+        let policy = &self.flush_policy;
+        match (self.connections.len(), self.peers.live_counts()) {
+            (1, (1, 0)) => policy.is_sole_sender() || policy.is_unused(now),
+            (0, (0, 1)) => policy.is_sole_sender() && !self.is_streamed_to(),
+            _ => false,
+        }
     }
 
-    /// Tries a read with no event to prompt it. An edge that it forestalls is only a needless one.
-    pub fn poll_only_connection(&mut self, now: Time) {
-        if let Some(id) = self.connections.only()
-            && !self.polled_rings.is_only_and_quiet(id, &mut self.connections[id])
-            && self.connections[id].presume_readable()
-        {
-            drive::run(self, id, now);
-        }
+    /// Tries a read with no event to prompt it, and says whether that found anything. An edge that
+    /// it forestalls is only a needless one.
+    pub fn poll_only_connection(&mut self, now: Time) -> bool {
+        self.connections.only().is_some_and(|id| {
+            !self.polled_rings.is_only_and_quiet(id, &mut self.connections[id])
+                && self.connections[id].presume_readable()
+                && drive::run(self, id, now)
+        })
     }
 
     /// Polls the only pipe. Until [`Self::stop_watching_pipe`], its far end posts no command and

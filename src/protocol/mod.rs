@@ -25,7 +25,7 @@ pub mod zmtp;
 
 pub use draining::is_from_draining_server;
 pub use framing::record_limit;
-pub use outbox::Outbox;
+pub use outbox::{BatchSize, Outbox};
 pub use raw::Raw;
 pub use select::{AnyProtocol, check_endpoint, check_message_parts, create, name};
 pub use ws_stream::{StreamKind, WsStream};

@@ -10,12 +10,21 @@ use std::thread::LocalKey;
 use crate::error::Result;
 use crate::message::{BufferPool, Head, Kind, Message, OVERTAKES, Reusable};
 
-/// A batch of about this size goes out without waiting for more: large enough to make the system
-/// call's cost small, and small enough to stay in the cache. With the record that ends it,
-/// it fits two of TCP's largest packets; 128 KiB would need a third for its last few bytes.
-const BATCH_BYTES: usize = 123 << 10;
-/// The same where a write needs no system call. It fits the first-level cache.
-const SMALL_BATCH_BYTES: usize = 16 << 10;
+/// A batch of about this many bytes goes out without waiting for more.
+#[derive(Clone, Copy, Default)]
+#[repr(u32)]
+pub enum BatchSize {
+    /// Where a write needs no system call. It fits the first-level cache.
+    Small = 16 << 10,
+    /// Enough to make the system call's cost small. With the record that ends it, it fits two of
+    /// TCP's largest packets; 128 KiB would need a third for its last few bytes.
+    #[default]
+    Usual = 123 << 10,
+    /// Four such packets. That is more than a Unix socket holds, and batches this large for
+    /// several peers would not stay in the cache.
+    Large = 250 << 10,
+}
+
 /// From this size a payload is written from its own storage; below it a copy is cheaper.
 const SPLICE_MIN: usize = 8 << 10;
 
@@ -133,7 +142,7 @@ pub struct Outbox {
     sealed_cost: usize,
     sealed_records: usize,
     has_had_shared: bool,
-    has_small_batches: bool,
+    batch_size: BatchSize,
 }
 
 impl Outbox {
@@ -238,7 +247,7 @@ impl Outbox {
 
     fn make_room(&mut self) {
         // Keeps a record of very many parts from growing one batch without end.
-        if self.open.bytes.len() >= 2 * BATCH_BYTES {
+        if self.open.bytes.len() >= 2 * BatchSize::Large as usize {
             self.seal();
         }
         if self.open.heap_bytes() == 0 {
@@ -362,7 +371,7 @@ impl Outbox {
         self.open.cost += cost;
         self.open.records += records;
         let queued = self.cost();
-        if self.open.len() >= self.batch_bytes() {
+        if self.open.len() >= self.batch_size as usize {
             self.seal();
         }
         (self.sealed_len > 0, queued)
@@ -393,19 +402,14 @@ impl Outbox {
         Some(start.saturating_sub(self.written)..start + self.sealed[index].len() - self.written)
     }
 
-    pub fn set_small_batches(&mut self, has_small_batches: bool) {
-        self.has_small_batches = has_small_batches;
-    }
-
-    #[inline(always)]
-    fn batch_bytes(&self) -> usize {
-        if self.has_small_batches { SMALL_BATCH_BYTES } else { BATCH_BYTES }
+    pub fn set_batch_size(&mut self, size: BatchSize) {
+        self.batch_size = size;
     }
 
     /// How many more bytes make the open batch a full one.
     #[inline]
     pub fn batch_room(&self) -> usize {
-        self.batch_bytes().saturating_sub(self.open.len())
+        (self.batch_size as usize).saturating_sub(self.open.len())
     }
 
     /// Turns many small pieces into one payload, which [`Self::put_all`] then shares.

@@ -51,18 +51,19 @@ pub trait Driven {
 
     fn wait_strategy(&self) -> WaitStrategy;
 
-    /// Whether only one connection could bring `want`, and only one thread sends.
-    fn is_solo(&self, _want: Self::Want) -> bool {
+    /// Whether only one connection could bring `want`, and no other thread sends.
+    fn is_solo(&self, _want: Self::Want, _now: Time) -> bool {
         false
     }
 
-    /// Reads that connection, as if epoll had reported it readable.
-    fn solo_turn(&mut self, _now: Time) {}
+    /// Reads that connection, as if epoll had reported it readable. Returns whether there was
+    /// anything to do, even if that was only a piece of a record.
+    fn solo_turn(&mut self, now: Time) -> bool;
 
     /// Those direct reads are over, so the connection depends on epoll events again.
     fn end_solo(&mut self) {}
 
-    /// They have brought what the caller wanted. The connection may leave the socket's epoll.
+    /// They have found something. The connection may leave the socket's epoll.
     fn on_solo_success(&mut self);
 
     /// Whether it has done that, and is now in no epoll.
@@ -285,29 +286,27 @@ impl<W: Copy + PartialEq> IoDriver<W> {
         }
     }
 
-    /// Spins on reads of the only connection, which saves a round trip its `epoll_wait`. It keeps
-    /// the lock, so no other thread may be waiting. epoll is still polled once a tick.
+    /// Spins on reads of the only connection until one finds something, and returns whether one
+    /// has. That saves an `epoll_wait`. It keeps the lock, so no other thread may be waiting. epoll
+    /// is still polled once a tick.
     #[inline]
     fn spin_solo(&mut self, work: &mut impl Driven<Want = W>, want: W, now: Time) -> bool {
         let alone =
             self.activity_source.is_some() && self.waiters.is_empty() && self.watchers.is_empty();
-        if !(alone && self.lease.is_some() && work.is_solo(want)) {
+        if !(alone && self.lease.is_some() && work.is_solo(want, now)) {
             return false;
         }
-        if self.turn_if_due(work, now) && (work.is_ready_for(want) || !work.is_solo(want)) {
-            return work.is_ready_for(want);
+        if self.turn_if_due(work, now) {
+            return true;
         }
         let Some(lease) = &mut self.lease else { return false };
-        lease.spinner().spin(now, |now| {
-            work.solo_turn(now);
-            work.is_ready_for(want)
-        });
+        let has_found =
+            lease.spinner().spin(now, |now| work.solo_turn(now) || work.is_ready_for(want));
         work.end_solo();
-        let is_ready = work.is_ready_for(want);
-        if is_ready {
+        if has_found {
             work.on_solo_success();
         }
-        is_ready
+        has_found || work.is_ready_for(want)
     }
 
     /// Takes a turn, unless a caller has within the last tick. Returns whether it has taken one.
@@ -488,19 +487,8 @@ pub fn wait<S: DriverGuard>(
             release(guard, S::run_deferred);
             now = Time::now();
         }
-        let (driver, work) = guard.split();
-        let found = work.is_ready_for(want) || now < deadline && driver.spin_solo(work, want, now);
-        if !found {
-            if now >= deadline {
-                driver.turn_without_waiting(work, now);
-                let may_poll = work.wait_strategy() != WaitStrategy::Sleep;
-                driver.watchers.on_turn(work.is_ready_for(want), may_poll, now);
-            } else if let Some(lease) = driver.lease.take_if(|_| !work.leaves_lease_to_others(want))
-            {
-                now = wait_with_lease(guard, lease, want, now, deadline);
-            } else {
-                now = wait_for_signal(guard, want, now, deadline);
-            }
+        if !guard.split().1.is_ready_for(want) {
+            now = wait_once(guard, want, now, deadline);
         }
         let (driver, work) = guard.split();
         let is_ready = work.is_ready_for(want);
@@ -508,6 +496,35 @@ pub fn wait<S: DriverGuard>(
             driver.record_poll(now);
             return is_ready;
         }
+    }
+}
+
+/// Waits until something happens, in the way that suits. Returns the latest reading of the clock.
+#[inline(always)]
+fn wait_once<S: DriverGuard>(
+    guard: &mut S,
+    want: <S::Driven as Driven>::Want,
+    now: Time,
+    deadline: Time,
+) -> Time {
+    let (driver, work) = guard.split();
+    if now >= deadline {
+        driver.turn_without_waiting(work, now);
+        let may_poll = work.wait_strategy() != WaitStrategy::Sleep;
+        driver.watchers.on_turn(work.is_ready_for(want), may_poll, now);
+        now
+    } else if driver.spin_solo(work, want, now) {
+        if work.is_ready_for(want) {
+            return now;
+        }
+        // A large record may take long to arrive, and other threads need the lock meanwhile.
+        driver.record_poll(now);
+        release(guard, || ());
+        Time::now()
+    } else if let Some(lease) = driver.lease.take_if(|_| !work.leaves_lease_to_others(want)) {
+        wait_with_lease(guard, lease, want, now, deadline)
+    } else {
+        wait_for_signal(guard, want, now, deadline)
     }
 }
 

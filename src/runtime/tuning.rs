@@ -36,6 +36,9 @@ pub const LATE_PENALTY: u8 = 64;
 pub const PROMPT_SCORE: u8 = 128;
 /// After this many batches in a row from one thread, that thread may poll with the lock held.
 pub const SOLO_BATCHES: u8 = 32;
+/// So may any receiver once nothing has been sent for this long. A sender that comes after all
+/// waits for that one poll to end.
+pub const NOT_SENDING: Duration = Duration::from_secs(1);
 
 /// A sender that has been quiet for this long is not streaming, so its message goes out at once.
 pub const QUIET: Duration = Duration::from_micros(20);

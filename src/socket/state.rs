@@ -304,22 +304,24 @@ impl Driven for State {
     }
 
     #[inline]
-    fn is_solo(&self, want: Want) -> bool {
+    fn is_solo(&self, want: Want, now: Time) -> bool {
         matches!(want, Want::Record | Want::Completion)
             && self.options().busy_poll
-            && self.links.is_solo()
+            && self.links.is_solo(now)
     }
 
-    fn solo_turn(&mut self, now: Time) {
+    fn solo_turn(&mut self, now: Time) -> bool {
         self.requester.note_time(now);
-        if self.links.is_runnable() {
+        let mut has_read = self.links.is_runnable();
+        if has_read {
             self.links.process_io(None, now);
         } else if self.links.has_connections() {
-            self.links.poll_only_connection(now);
+            has_read = self.links.poll_only_connection(now);
         } else {
             self.links.watch_only_pipe();
         }
         self.process_events();
+        has_read
     }
 
     fn end_solo(&mut self) {

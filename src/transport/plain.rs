@@ -81,6 +81,10 @@ impl Stream for Plain {
         true
     }
 
+    fn suits_large_batches(&self) -> bool {
+        self.remote.is_some()
+    }
+
     fn socket(&self) -> &Socket {
         &self.socket
     }

@@ -63,6 +63,11 @@ pub trait Stream: Send {
     }
 
     /// The kernel socket at the bottom. Links reach it only through the methods below.
+    /// Whether larger writes than usual make it faster.
+    fn suits_large_batches(&self) -> bool {
+        false
+    }
+
     fn socket(&self) -> &Socket;
 
     fn fd(&self) -> RawFd {

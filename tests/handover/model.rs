@@ -162,13 +162,14 @@ impl Driven for ModelSocket {
         self.wait_strategy
     }
 
-    fn is_solo(&self, (): ()) -> bool {
+    fn is_solo(&self, (): (), _: Time) -> bool {
         self.wait_strategy == WaitStrategy::SpinThenSleep
     }
 
-    fn solo_turn(&mut self, now: Time) {
+    fn solo_turn(&mut self, now: Time) -> bool {
         self.readable = true;
         self.turn(None, now);
+        self.readable
     }
 
     fn on_solo_success(&mut self) {

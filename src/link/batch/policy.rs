@@ -12,7 +12,8 @@ use crate::link::connection::table::{ConnectionId, Connections};
 use crate::link::env::SocketEnv;
 use crate::runtime::SelfFlush;
 use crate::runtime::tuning::{
-    FLUSH_DELAY, FLUSH_WAKES, MANY_BATCHES, QUIET, RING_BURST, RING_QUIET, SOLO_BATCHES, TICK,
+    FLUSH_DELAY, FLUSH_WAKES, MANY_BATCHES, NOT_SENDING, QUIET, RING_BURST, RING_QUIET,
+    SOLO_BATCHES, TICK,
 };
 use crate::sys::{Time, this_thread};
 
@@ -102,6 +103,12 @@ impl FlushPolicy {
     #[inline]
     pub fn is_sole_sender(&self) -> bool {
         self.in_a_row >= SOLO_BATCHES && self.sender == this_thread()
+    }
+
+    /// Whether the program has long stopped sending, or never began.
+    #[inline]
+    pub fn is_unused(&self, now: Time) -> bool {
+        self.batched.is_empty() && now >= self.last_write + NOT_SENDING
     }
 
     #[inline]

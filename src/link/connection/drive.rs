@@ -66,20 +66,26 @@ pub fn on_readiness(links: &mut Links, id: ConnectionId, event: &Event) {
 }
 
 /// One read and what follows from it. With more to read, it goes to the back of the run queue.
-pub fn run(links: &mut Links, id: ConnectionId, now: Time) {
-    let Some(connection) = links.connections.get_mut(id) else { return };
+/// Returns whether there was anything to read.
+pub fn run(links: &mut Links, id: ConnectionId, now: Time) -> bool {
+    let Some(connection) = links.connections.get_mut(id) else { return false };
     connection.start_running(now);
     let done = match connection.phase() {
-        Phase::Closing(_) => return close::run_linger(links, id, now),
-        Phase::Connecting | Phase::Opening => open(links, id, now),
-        Phase::Greeting | Phase::Pairing | Phase::Ready => read::read(links, id, now).map(drop),
+        Phase::Closing(_) => {
+            close::run_linger(links, id, now);
+            return false;
+        }
+        Phase::Connecting | Phase::Opening => open(links, id, now).map(|()| false),
+        Phase::Greeting | Phase::Pairing | Phase::Ready => read::read(links, id, now),
     };
+    let has_read = matches!(done, Ok(true));
     match done {
-        Ok(()) => write::flush(links, id),
+        Ok(_) => write::flush(links, id),
         Err(fault) => fail::on_fault(links, id, fault, now),
     }
     read::queue_if_readable(links, id);
     rings::poll_from_now(links, id);
+    has_read
 }
 
 fn open(links: &mut Links, id: ConnectionId, now: Time) -> Result<(), Fault> {

@@ -13,7 +13,7 @@ use crate::protocol::{Event, Fault, Io, Protocol};
 use crate::sys::Time;
 
 /// One read. It and the messages made from it should fit in the second-level cache together.
-/// It takes a whole batch, and is no multiple of a page, so that a run of full reads cannot stay at
+/// It takes a whole batch of the usual size, and is no multiple of a page, so that a run of full reads cannot stay at
 /// the offset where copying is slow (see [`with_scratch`]).
 const READ_BYTES: usize = (128 << 10) + 256;
 /// However little room a queue has left, a read asks for this much. A queue can pass its limit by

@@ -12,6 +12,7 @@ use super::state::Connection;
 use super::table::{ConnectionId, Connections};
 use crate::link::Links;
 use crate::link::scheduler::{Scheduler, Task};
+use crate::protocol::BatchSize;
 use crate::sys::{NoCancel, Probe, Time};
 use crate::transport::{Directions, Shared};
 
@@ -106,7 +107,11 @@ pub fn after_write(links: &mut Links, id: ConnectionId) {
     let connection = &mut links.connections[id];
     let is_full = !connection.is_writable();
     let is_cheap = !is_full && connection.wrote_without_system_call();
-    connection.outbox_mut().set_small_batches(is_cheap);
+    connection.outbox_mut().set_batch_size(if is_cheap {
+        BatchSize::Small
+    } else {
+        BatchSize::Usual
+    });
     if is_full && cannot_be_rung(connection) {
         let state = connection.ring_state_mut();
         state.retry_ms = state.retry_ms.saturating_mul(2).clamp(1, RETRY_MAX_MS);

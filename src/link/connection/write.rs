@@ -9,6 +9,7 @@ use super::table::ConnectionId;
 use super::{fail, handshake, rings, watchdog};
 use crate::link::peer::send;
 use crate::link::{LinkEvent, Links};
+use crate::protocol::BatchSize;
 use crate::transport::Stream;
 
 /// Pieces in one vectored write. Each but the headers is at least 8 KiB.
@@ -26,6 +27,7 @@ pub fn write_once<'a>(
 
 /// Gives the kernel what it will take. The connection may not survive it.
 pub fn flush(links: &mut Links, id: ConnectionId) {
+    let is_only = links.connections.len() == 1;
     let Some(connection) = links.connections.get_mut(id).filter(|it| it.is_writable()) else {
         return;
     };
@@ -33,6 +35,14 @@ pub fn flush(links: &mut Links, id: ConnectionId) {
         return;
     }
     watchdog::note_use(connection, id, &mut links.scheduler);
+    if connection.outbox().has_backlog() {
+        let is_large = is_only && connection.stream().suits_large_batches();
+        connection.outbox_mut().set_batch_size(if is_large {
+            BatchSize::Large
+        } else {
+            BatchSize::Usual
+        });
+    }
     if let Err(error) = connection.write_with_flow(links.env.flow()) {
         return fail::on_write_error(links, id, error.into());
     }
