@@ -134,6 +134,18 @@ TEST_EACH_SHAPE(a02_records_of_every_small_size_come_whole_and_in_order_and_are_
     CHECK_FAILS(take(burst), ZLINK_RECV_NO_DATA, EAGAIN);
 }
 
+/* A queue keeps the memory of a read that it would mostly have to copy. */
+TEST_EACH_SHAPE(records_that_fill_whole_reads_stay_intact_while_other_sockets_read) {
+    enum { RECORDS = 5000 };
+    burst_t *bursts[] = {open_burst(shape, -1), open_burst(shape, -1)};
+    for (int i = 0; i < 2; i++)
+        deliver(bursts[i], numbered_frames(shape, i * RECORDS, (i + 1) * RECORDS), RECORDS);
+    expect_numbered(bursts[1], RECORDS, RECORDS + RECORDS / 2);
+    raw_shutdown(bursts[0]->peer);
+    if (shape != REQUESTS) expect_numbered(bursts[0], 0, RECORDS);
+    expect_numbered(bursts[1], RECORDS + RECORDS / 2, 2 * RECORDS);
+}
+
 TEST_EACH_SHAPE(a_receive_that_is_refused_within_a_run_loses_nothing) {
     burst_t *burst = open_burst(shape, -1);
     deliver(burst, numbered_frames(shape, 0, BURST), BURST);

@@ -29,7 +29,7 @@ pub use pool::{BufferPool, Reusable};
 pub use queue::{Offered, PACKED_MAX, Part, RecordQueue};
 pub use record::{Deadline, Exception, Extras, Head, Kind, MAX_PARTS, OVERTAKES, PART_CHARGE};
 pub use routing_id::RoutingId;
-pub use scratch::{SCRATCH_BYTES, with_scratch};
+pub use scratch::{SCRATCH_BYTES, Scratch};
 pub use shared::{
     Releases, SHARED_MIN, SHARED_SLOTS, SharedBuffer, SharedPayload, SharedPool, SlotSet,
 };

@@ -1,6 +1,8 @@
 //! Memory that a thread lends to whichever connection it is serving.
 
 use std::cell::RefCell;
+use std::mem;
+use std::ops::{Deref, DerefMut};
 use std::thread::LocalKey;
 
 use super::{BufferPool, Reusable};
@@ -8,12 +10,18 @@ use super::{BufferPool, Reusable};
 pub const SCRATCH_BYTES: usize = 192 << 10;
 const PAGE: usize = 4096;
 
-#[derive(Default)]
-struct Scratch(Vec<u8>);
+/// [`SCRATCH_BYTES`] of memory, which goes to the pool of the thread that drops it.
+///
+/// It starts on a page, as the kernel's buffers do. `malloc` would put it 16 bytes into one, and on
+/// AMD's Zen 3 the kernel copies 17 times slower to a place 1 to 31 bytes further into its page.
+pub struct Scratch(Storage);
 
-impl Reusable for Scratch {
+#[derive(Default)]
+struct Storage(Vec<u8>);
+
+impl Reusable for Storage {
     fn pool() -> &'static LocalKey<RefCell<BufferPool<Self>>> {
-        thread_local!(static POOL: RefCell<BufferPool<Scratch>> = const { BufferPool::new() });
+        thread_local!(static POOL: RefCell<BufferPool<Storage>> = const { BufferPool::new() });
         &POOL
     }
 
@@ -22,17 +30,45 @@ impl Reusable for Scratch {
     }
 }
 
-/// Lends `work` [`SCRATCH_BYTES`] of this thread's memory. Calls may nest.
-///
-/// It starts on a page, as the kernel's buffers do. `malloc` would put it 16 bytes into one, and on
-/// AMD's Zen 3 the kernel copies 17 times slower to a place 1 to 31 bytes further into its page.
-pub fn with_scratch<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
-    let mut scratch = Scratch::reuse();
-    if scratch.0.is_empty() {
-        scratch.0 = vec![0; SCRATCH_BYTES + PAGE];
+impl Scratch {
+    /// A queue may keep scratch memory of which its records fill this much, and not copy them.
+    pub const WORTH_KEEPING: usize = SCRATCH_BYTES / 2;
+
+    #[inline]
+    pub fn take() -> Self {
+        let mut storage = Storage::reuse();
+        if storage.0.is_empty() {
+            storage.0 = vec![0; SCRATCH_BYTES + PAGE];
+        }
+        Self(storage)
     }
-    let start = scratch.0.as_ptr().addr().wrapping_neg() % PAGE;
-    let outcome = work(&mut scratch.0[start..][..SCRATCH_BYTES]);
-    scratch.retire();
-    outcome
+
+    #[inline(always)]
+    fn start(&self) -> usize {
+        self.0.0.as_ptr().addr().wrapping_neg() % PAGE
+    }
+}
+
+impl Deref for Scratch {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        &self.0.0[self.start()..][..SCRATCH_BYTES]
+    }
+}
+
+impl DerefMut for Scratch {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        let start = self.start();
+        &mut self.0.0[start..][..SCRATCH_BYTES]
+    }
+}
+
+impl Drop for Scratch {
+    #[inline]
+    fn drop(&mut self) {
+        mem::take(&mut self.0).retire();
+    }
 }

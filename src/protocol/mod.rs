@@ -33,8 +33,12 @@ pub use zmp::Zmp;
 #[cfg(feature = "capture")]
 pub use zmp::capture::ZmpCapture;
 
+use std::sync::Arc;
+
 use crate::error::{Error, Result};
-use crate::message::{Exception, Head, Message, PartialPayload, RecordQueue, RoutingId, SlotSet};
+use crate::message::{
+    Exception, Head, Message, PartialPayload, RecordQueue, RoutingId, Scratch, SlotSet,
+};
 use crate::options::{Options, SocketType};
 use crate::sys::Time;
 
@@ -161,6 +165,8 @@ pub struct Io<'a> {
     pub last_write: Time,
     /// Requests that the protocol answered or dropped by itself for lack of room. It adds to this.
     pub turned_away: u64,
+    /// The memory that the input lies in, if a queue may keep it.
+    pub read: Option<Arc<Scratch>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

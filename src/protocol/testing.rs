@@ -96,6 +96,7 @@ impl End {
             now: self.now,
             last_write: self.last_write,
             turned_away: 0,
+            read: None,
         };
         let result = call(&mut *self.protocol, &mut io);
         self.turned_away += io.turned_away;

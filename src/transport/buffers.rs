@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use super::Received;
 use crate::error::Result;
-use crate::message::{SCRATCH_BYTES, Sink, with_scratch};
+use crate::message::{SCRATCH_BYTES, Scratch, Sink};
 
 /// The most that a layer takes in one read or write. A whole batch fits, so it costs one system
 /// call; it is also the most that a layer holds for a peer that has stopped reading.
@@ -60,7 +60,7 @@ pub trait Unpacker {
                 break;
             }
             pulls.next().ok_or(ErrorKind::Interrupted)?;
-            drained = with_scratch(|scratch| self.pull(scratch, sink))?;
+            drained = self.pull(&mut Scratch::take(), sink)?;
         }
         Ok(Received { len: sink.len(), drained: drained && self.end().is_none() })
     }

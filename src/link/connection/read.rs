@@ -1,5 +1,7 @@
 //! Reading a connection and feeding its protocol.
 
+use std::sync::Arc;
+
 use super::state::{Input, Phase};
 use super::table::ConnectionId;
 use super::{drive, handshake};
@@ -8,13 +10,13 @@ use crate::link::endpoint::connect;
 use crate::link::peer::budget;
 use crate::link::scheduler::Task;
 use crate::link::{DropCause, LinkEvent, Links, PeerId};
-use crate::message::{RecordQueue, with_scratch};
+use crate::message::{RecordQueue, Scratch};
 use crate::protocol::{Event, Fault, Io, Protocol};
 use crate::sys::Time;
 
 /// One read. It and the messages made from it should fit in the second-level cache together.
 /// It takes a whole batch of the usual size, and is no multiple of a page, so that a run of full reads cannot stay at
-/// the offset where copying is slow (see [`with_scratch`]).
+/// the offset where copying is slow (see [`Scratch`]).
 const READ_BYTES: usize = (128 << 10) + 256;
 /// However little room a queue has left, a read asks for this much. A queue can pass its limit by
 /// one read, which spares most connections a buffer of undecoded bytes.
@@ -79,39 +81,51 @@ pub fn read(links: &mut Links, id: ConnectionId, now: Time) -> Result<bool, Faul
     if let Some(rest) = links.connections[id].take_undecoded() {
         return decode(links, id, &rest, now).map(|()| true);
     }
-    with_scratch(|buffer| {
-        let most = if links.connections.is_probing() || links.budget.is_spent() {
-            PROBE_BYTES
-        } else {
-            READ_BYTES
-        };
-        let connection = &mut links.connections[id];
-        let limited = connection.peer().filter(|_| connection.lane() == 0);
-        let room = limited.map_or(READ_BYTES, |peer| links.peers[peer].receive_room());
-        match connection.read(&mut buffer[..room.clamp(READ_BYTES_MIN, most)])? {
-            Input::Bytes(len) => decode(links, id, &buffer[..len], now).map(|()| true),
-            Input::End => {
-                with_io(links, id, now, |protocol, io| protocol.finish(io))?;
-                if links.connections[id].half_close(now) {
-                    drive::schedule_tick(links, id);
-                    return Ok(false);
-                }
-                Err(error!(ECONNRESET, "the peer closed the connection").into())
-            }
-            Input::WouldBlock => Ok(false),
-            Input::Interrupted => Ok(true),
+    let mut scratch = Scratch::take();
+    let most = if links.connections.is_probing() || links.budget.is_spent() {
+        PROBE_BYTES
+    } else {
+        READ_BYTES
+    };
+    let connection = &mut links.connections[id];
+    let limited = connection.peer().filter(|_| connection.lane() == 0);
+    let room = limited.map_or(READ_BYTES, |peer| links.peers[peer].receive_room());
+    match connection.read(&mut scratch[..room.clamp(READ_BYTES_MIN, most)])? {
+        Input::Bytes(len) if len >= Scratch::WORTH_KEEPING => {
+            let read = Arc::new(scratch);
+            decode_from(links, id, &read[..len], Some(&read), now).map(|()| true)
         }
-    })
+        Input::Bytes(len) => decode(links, id, &scratch[..len], now).map(|()| true),
+        Input::End => {
+            with_io(links, id, now, |protocol, io| protocol.finish(io))?;
+            if links.connections[id].half_close(now) {
+                drive::schedule_tick(links, id);
+                return Ok(false);
+            }
+            Err(error!(ECONNRESET, "the peer closed the connection").into())
+        }
+        Input::WouldBlock => Ok(false),
+        Input::Interrupted => Ok(true),
+    }
 }
 
-pub fn decode(
+#[inline]
+pub fn decode(links: &mut Links, id: ConnectionId, input: &[u8], now: Time) -> Result<(), Fault> {
+    decode_from(links, id, input, None, now)
+}
+
+/// See [`Io::read`].
+fn decode_from(
     links: &mut Links,
     id: ConnectionId,
     mut input: &[u8],
+    read: Option<&Arc<Scratch>>,
     mut now: Time,
 ) -> Result<(), Fault> {
-    while let Some(event) = with_io(links, id, now, |protocol, io| protocol.decode(&mut input, io))?
-    {
+    while let Some(event) = with_io(links, id, now, |protocol, io| {
+        io.read = read.cloned();
+        protocol.decode(&mut input, io)
+    })? {
         let may_switch = matches!(event, Event::Sharing(_)) && !links.connections[id].reads_ring();
         let needs_time = matches!(event, Event::NeedsTime | Event::Candidate(_) | Event::Ready(_));
         if !on_event(links, id, event, now)? {

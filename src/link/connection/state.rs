@@ -18,7 +18,7 @@ use crate::link::scheduler::Scheduler;
 use crate::link::stats::monitor::unique_id;
 use crate::link::zero_copy::exports::Exports;
 use crate::link::{AdvertisedFlow, PeerId};
-use crate::message::{Head, Message, RecordQueue, Sink, SlotSet, with_scratch};
+use crate::message::{Head, Message, RecordQueue, Scratch, Sink, SlotSet};
 use crate::options::Options;
 use crate::protocol::{
     self, AnyProtocol, ConnectKey, Control, Fault, Greeting, Io, Outbox, Protocol, Reference,
@@ -464,7 +464,8 @@ impl Connection {
         call: impl FnOnce(&mut dyn Protocol, &mut Io<'_>) -> R,
     ) -> (R, u64) {
         let (outbox, last_write) = (&mut self.outbox, self.last_write);
-        let mut io = Io { inbox, replies, outbox, inbox_limit, now, last_write, turned_away: 0 };
+        let mut io =
+            Io { inbox, replies, outbox, inbox_limit, now, last_write, turned_away: 0, read: None };
         (call(&mut *self.protocol, &mut io), io.turned_away)
     }
 
@@ -497,20 +498,19 @@ impl Connection {
 
     /// False once the connection has failed, or the peer has closed and wants nothing more.
     pub fn discard_input(&mut self) -> bool {
-        with_scratch(|buffer| {
-            for _ in 0..DISCARD_READS {
-                match self.stream.discard(buffer) {
-                    Ok(1..) => {}
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                        self.readable = false;
-                        break;
-                    }
-                    Ok(0) => return self.half_close(Time::ZERO),
-                    _ => return false,
+        let mut scratch = Scratch::take();
+        for _ in 0..DISCARD_READS {
+            match self.stream.discard(&mut scratch) {
+                Ok(1..) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.readable = false;
+                    break;
                 }
+                Ok(0) => return self.half_close(Time::ZERO),
+                _ => return false,
             }
-            true
-        })
+        }
+        true
     }
 
     #[inline]

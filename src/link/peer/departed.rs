@@ -20,7 +20,7 @@ pub struct DepartedBacklog(AtomicUsize);
 impl DepartedBacklog {
     /// Adds the inbox of a peer that has just ended, and returns what it counts for.
     pub fn charge(&self, inbox: &RecordQueue) -> usize {
-        let charge = inbox.cost() + inbox.heap_bytes() + PEER_CHARGE;
+        let charge = inbox.cost() + inbox.held_bytes() + PEER_CHARGE;
         self.0.fetch_add(charge, Relaxed);
         charge
     }

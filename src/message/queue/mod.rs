@@ -5,17 +5,21 @@
 //! where the processor prefetches them, and get a block of their own only as the program takes them.
 //!
 //! Several records may share one head. A [`FramesAt`] and their [`Frames`] then follow it, and the
-//! head describes the first of them that is still in the queue.
+//! head describes the first of them that is still in the queue. Frames that fill most of a read are
+//! not copied behind it: the queue keeps the memory that they were read into.
 
 use std::borrow::Borrow;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
+use std::sync::Arc;
 use std::thread::LocalKey;
 use std::{iter, ptr, slice};
 
 use super::short::copy_raw;
-use super::{BufferPool, Deadline, Extras, Frames, Head, Kind, Message, Reusable};
+use super::{
+    BufferPool, Deadline, Extras, Frames, Head, Kind, Message, Reusable, SCRATCH_BYTES, Scratch,
+};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::sys;
@@ -50,15 +54,44 @@ pub struct RecordQueue {
     open_span: usize,
     open_bytes: usize,
     open_parts: u32,
+    /// How many [`FramesAt`] have a [`Scratch`].
+    kept_reads: u32,
 }
 
-/// Where the frames under one head lie, in bytes from the end of this.
+/// Where the frames under one head lie.
 #[repr(C)]
 struct FramesAt {
     /// [`FRAMES`], which no part starts with.
     word: usize,
+    /// Offsets in `read`, or without that from the end of this.
     start: usize,
     end: usize,
+    read: Option<Arc<Scratch>>,
+}
+
+impl FramesAt {
+    fn behind(len: usize) -> Self {
+        Self { word: FRAMES, start: 0, end: len, read: None }
+    }
+
+    /// `None` unless `bytes` lie in `read`, and are enough to keep it for.
+    #[inline]
+    fn within(read: &Arc<Scratch>, bytes: &[u8]) -> Option<Self> {
+        let start = bytes.as_ptr().addr().checked_sub(read.as_ptr().addr())?;
+        let end = start + bytes.len();
+        (bytes.len() >= Scratch::WORTH_KEEPING && end <= read.len()).then(|| Self {
+            word: FRAMES,
+            start,
+            end,
+            read: Some(Arc::clone(read)),
+        })
+    }
+
+    /// The bytes that it takes in a queue, with its head and any frames behind it.
+    #[inline(always)]
+    fn span(&self) -> usize {
+        HEAD + FRAMES_AT + if self.read.is_some() { 0 } else { self.end.next_multiple_of(WORD) }
+    }
 }
 
 const FRAMES_AT: usize = size_of::<FramesAt>();
@@ -287,22 +320,28 @@ impl RecordQueue {
         self.push_copy(bytes).map(|()| self.commit(kind, sequence, deadline.into()))
     }
 
-    /// Adds `records` records of `parts` parts each. No record may be arriving.
+    /// Adds `records` records of `parts` parts each. No record may be arriving. It may keep the
+    /// `read` in which the frames lie.
     #[inline]
     pub fn push_frames(
         &mut self,
         frames: Frames<'_>,
+        read: Option<&Arc<Scratch>>,
         (records, parts): (usize, u32),
         deadline: Deadline,
     ) -> Result<()> {
         assert!(self.open_span == 0 && parts > 0);
         let bytes = frames.bytes();
-        self.reserve(FRAMES_AT + bytes.len().next_multiple_of(WORD))?;
+        let place = read.and_then(|read| FramesAt::within(read, bytes));
+        let place = place.unwrap_or_else(|| FramesAt::behind(bytes.len()));
+        self.reserve(place.span() - HEAD)?;
         let to = self.at(self.whole + HEAD + FRAMES_AT);
-        // SAFETY: room for the bytes has just been reserved there, and they are not the queue's.
+        // SAFETY: room for its span has just been reserved there, and the bytes are not the queue's.
         unsafe {
-            ptr::copy_nonoverlapping(bytes.as_ptr(), to, bytes.len());
-            self.commit_frames(frames.kind(), bytes.len(), (records, parts), deadline);
+            if place.read.is_none() {
+                ptr::copy_nonoverlapping(bytes.as_ptr(), to, bytes.len());
+            }
+            self.commit_frames(frames.kind(), place, (records, parts), deadline);
         }
         Ok(())
     }
@@ -346,30 +385,33 @@ impl RecordQueue {
                 continue;
             }
             // SAFETY: the storage ends on a word, so the frames fit when they are rounded up.
-            unsafe { self.commit_frames(kind, len, (records, 1), Deadline::default()) };
+            unsafe {
+                self.commit_frames(kind, FramesAt::behind(len), (records, 1), Deadline::default())
+            };
         }
         Ok(())
     }
 
     /// # Safety
-    /// Behind `whole` there is room for a head and a [`FramesAt`], and then `len` bytes have been
+    /// Behind `whole` there is room for the span of `place`, and the frames that it names have been
     /// written. No record is arriving, and `parts` is not 0.
     #[inline(always)]
     unsafe fn commit_frames(
         &mut self,
         kind: Kind,
-        len: usize,
+        place: FramesAt,
         (records, parts): (usize, u32),
         deadline: Deadline,
     ) {
-        let at = self.at::<Head>(self.whole);
+        let (at, span, len) = (self.at::<Head>(self.whole), place.span(), place.end - place.start);
+        self.kept_reads += u32::from(place.read.is_some());
         // SAFETY: the caller's promise.
         unsafe {
             at.write(Head { kind, parts, bytes: 0, sequence: 0, extras: deadline.into() });
-            at.add(1).cast::<FramesAt>().write(FramesAt { word: FRAMES, start: 0, end: len });
+            at.add(1).cast::<FramesAt>().write(place);
             self.frames_at(self.whole).expect("they have just been written").describe(&mut *at);
         }
-        self.whole += HEAD + FRAMES_AT + len.next_multiple_of(WORD);
+        self.whole += span;
         self.cost += Frames::weigh(kind, len, records * parts as usize).1;
         self.len += records;
     }
@@ -450,8 +492,12 @@ impl RecordQueue {
             if (*head).parts == 0 || at.cast::<usize>().read() != FRAMES {
                 return None;
             }
-            let FramesAt { start, end, .. } = at.read();
-            let bytes = slice::from_raw_parts(at.add(1).cast::<u8>().add(start), end - start);
+            let bytes = match &*at {
+                FramesAt { start, end, read: Some(read), .. } => &read[*start..*end],
+                FramesAt { start, end, .. } => {
+                    slice::from_raw_parts(at.add(1).cast::<u8>().add(*start), end - start)
+                }
+            };
             Some(Frames::new((*head).kind, bytes))
         }
     }
@@ -480,7 +526,8 @@ impl RecordQueue {
         let (payload, cost) =
             Frames::weigh(head.kind, skipped.len(), records * head.parts as usize);
         if rest.is_empty() {
-            self.front += HEAD + FRAMES_AT + at.end.next_multiple_of(WORD);
+            self.front += at.span();
+            self.kept_reads -= u32::from(at.read.take().is_some());
         } else {
             at.start += skipped.len();
             Frames::new(head.kind, rest).describe(head);
@@ -501,8 +548,7 @@ impl RecordQueue {
                 if let Some(mut frames) = self.frames_at(offset) {
                     let all = iter::from_fn(|| frames.take()).step_by(head.parts as usize);
                     sequences.extend(all.map(|(sequence, _)| sequence));
-                    let end = (*self.at::<FramesAt>(offset + HEAD)).end;
-                    offset += HEAD + FRAMES_AT + end.next_multiple_of(WORD);
+                    offset += (*self.at::<FramesAt>(offset + HEAD)).span();
                 } else {
                     sequences.push(head.sequence);
                     offset += HEAD;
@@ -634,6 +680,7 @@ impl RecordQueue {
         self.whole += span;
         self.len += mem::take(&mut other.len);
         self.cost += mem::take(&mut other.cost);
+        self.kept_reads += mem::take(&mut other.kept_reads);
         other.shed();
     }
 
@@ -662,8 +709,13 @@ impl RecordQueue {
         }
     }
 
+    /// Its storage, and the reads that it has kept.
+    pub fn held_bytes(&self) -> usize {
+        self.heap_bytes() + self.kept_reads as usize * SCRATCH_BYTES
+    }
+
     #[inline(always)]
-    pub fn heap_bytes(&self) -> usize {
+    fn heap_bytes(&self) -> usize {
         self.words.capacity() * WORD
     }
 }

@@ -25,11 +25,47 @@ fn push_alike(queue: &mut RecordQueue, model: &mut Model, random: &mut fastrand:
     let mut added = model.range(first..).map(|(head, parts)| (head.sequence, &parts[0][..]));
     match are_lones {
         true => queue.push_lones(kind, || added.next()),
-        false => {
-            queue.push_frames(Frames::new(kind, &bytes), (added.len(), parts), Deadline::default())
-        }
+        false => queue.push_frames(
+            Frames::new(kind, &bytes),
+            None,
+            (added.len(), parts),
+            Deadline::default(),
+        ),
     }
     .unwrap();
+}
+
+#[test]
+fn a_read_is_kept_only_if_its_frames_fill_half_of_it_and_only_until_they_have_left() {
+    const FRAME: usize = 512;
+    let mut read = Scratch::take();
+    for (number, frame) in read.chunks_mut(FRAME).enumerate() {
+        frame.fill(number as u8);
+        frame[..8].copy_from_slice(&Frames::header(FRAME as u32 - 8, 0)[..8]);
+    }
+    let (read, half) = (Arc::new(read), Scratch::WORTH_KEEPING / FRAME);
+    let (mut queue, elsewhere) = (RecordQueue::default(), read.to_vec());
+    let mut numbers = Vec::new();
+    for (bytes, records, kept) in [
+        (&read[..], 1..half, 0),
+        (&elsewhere[..], 0..half, 0),
+        (&read[..], 3..half + 3, 1),
+        (&read[..], 0..2, 1),
+        (&read[..], half..2 * half, 2),
+    ] {
+        let frames = Frames::new(Kind::Data, &bytes[records.start * FRAME..records.end * FRAME]);
+        queue.push_frames(frames, Some(&read), (records.len(), 1), Deadline::default()).unwrap();
+        assert_eq!(Arc::strong_count(&read) - 1, kept);
+        assert_eq!(queue.held_bytes(), queue.heap_bytes() + kept * SCRATCH_BYTES);
+        numbers.extend(records);
+    }
+    assert_eq!(queue.sequences().len(), numbers.len());
+    for &number in &numbers[..numbers.len() - 1] {
+        queue.pop(|_, part| assert_eq!(*part, [number as u8; FRAME - 8])).unwrap();
+    }
+    assert_eq!((queue.len(), Arc::strong_count(&read)), (1, 2));
+    drop(queue);
+    assert_eq!(Arc::strong_count(&read), 1);
 }
 
 #[test]

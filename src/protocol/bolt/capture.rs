@@ -28,6 +28,7 @@ impl Capture for BoltCapture {
             now: Time::ZERO,
             last_write: Time::ZERO,
             turned_away: 0,
+            read: None,
         };
         let Some(frame) = self.0.next_whole(input, io)? else { return Ok(None) };
         let named = |name| Shown::new(name).number("id", frame.id.cast_signed());

@@ -194,7 +194,7 @@ impl Zmp {
     ) -> Result<Option<Header>, Violation> {
         if self.is_open() && self.header.is_empty() {
             match input.first_chunk().map(|&base| Base::from_bytes(base).kind()) {
-                Some(kind::DATA) => self.records.take_data(input, io.inbox)?,
+                Some(kind::DATA) => self.records.take_data(input, io)?,
                 Some(_) => self.records.take_exchanges(input, io)?,
                 None => {}
             }

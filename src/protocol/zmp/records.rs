@@ -136,14 +136,14 @@ impl Records {
 
     /// Takes whole, valid data frames from the front of `input`, and stops at any other.
     #[inline(never)]
-    pub fn take_data(&self, input: &mut &[u8], inbox: &mut RecordQueue) -> Result<()> {
+    pub fn take_data(&self, input: &mut &[u8], io: &mut Io<'_>) -> Result<()> {
         if self.arriving != Arriving::Data || self.lane == Lane::Completion {
             return Ok(());
         }
         let mut unread = *input;
         while let Some((&base, rest)) = unread.split_first_chunk::<BASE_LEN>() {
             let base = Base::from_bytes(base);
-            let (parts, bytes) = inbox.open();
+            let (parts, bytes) = io.inbox.open();
             if !base.is_part(kind::DATA) || bytes + base.size() > self.limit || parts >= MAX_PARTS {
                 break;
             }
@@ -151,16 +151,16 @@ impl Records {
             if parts == 0
                 && !rest.is_empty()
                 && payload.len() <= PACKED_MAX
-                && self.take_alike(base, &mut unread, inbox)?
+                && self.take_alike(base, &mut unread, io)?
             {
                 continue;
             }
             if parts == 0 && !base.has_more() {
-                inbox.push_lone(Kind::Data, 0, payload)?;
+                io.inbox.push_lone(Kind::Data, 0, payload)?;
             } else {
-                inbox.push_copy(payload)?;
+                io.inbox.push_copy(payload)?;
                 if !base.has_more() {
-                    inbox.commit(Kind::Data, 0, Extras::default());
+                    io.inbox.commit(Kind::Data, 0, Extras::default());
                 }
             }
             unread = rest;
@@ -172,15 +172,16 @@ impl Records {
     /// Takes the small data records at the front of `input`, if several are alike. They have one
     /// part or two, as the first frame says. For more parts this would save nothing.
     #[inline(never)]
-    fn take_alike(&self, first: Base, input: &mut &[u8], inbox: &mut RecordQueue) -> Result<bool> {
+    fn take_alike(&self, first: Base, input: &mut &[u8], io: &mut Io<'_>) -> Result<bool> {
         let (parts, (len, records)) = match first.has_more() {
             false => (1, alike::data::<1>(input, self.limit)),
             true => (2, alike::data::<2>(input, self.limit)),
         };
         if records > 1 {
             let (frames, rest) = input.split_at(len);
-            inbox.push_frames(
+            io.inbox.push_frames(
                 Frames::new(Kind::Data, frames),
+                io.read.as_ref(),
                 (records, parts),
                 Deadline::default(),
             )?;
@@ -231,7 +232,7 @@ impl Records {
                 {
                     rest = &rest[len..];
                     let frames = Frames::new(kind, &unread[..unread.len() - rest.len()]);
-                    queue.push_frames(frames, (1 + more, 1), deadline)?;
+                    queue.push_frames(frames, None, (1 + more, 1), deadline)?;
                 } else {
                     queue.push_expiring(kind, sequence, deadline, payload)?;
                 }

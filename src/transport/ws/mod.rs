@@ -33,7 +33,7 @@ use super::layers::Layer;
 use super::{Credential, EndpointUse, Received, Stage, Stream, StreamFacts};
 use crate::error;
 use crate::error::{Clue, Error, Result, errno};
-use crate::message::{Sink, with_scratch};
+use crate::message::{Scratch, Sink};
 use crate::options::{Options, RECV_MODE_MESSAGE, RECV_MODE_UNSPECIFIED};
 use crate::sys::{NoCancel, Time};
 
@@ -215,7 +215,7 @@ impl Stream for WebSocket {
     fn open(&mut self) -> io::Result<()> {
         self.inner.open()?;
         self.flush()?;
-        with_scratch(|scratch| self.read_upgrade(scratch))?;
+        self.read_upgrade(&mut Scratch::take())?;
         self.flush()
     }
 
@@ -235,12 +235,11 @@ impl Stream for WebSocket {
         if self.encoder.is_closed() {
             return Err(error!(EPIPE, "the WebSocket has been closed").into());
         }
-        with_scratch(|scratch| {
-            let (taken, len) = self.encoder.encode(pieces, scratch);
-            let left = Self::push(&mut *self.inner, &scratch[..len])?;
-            self.unsent = Backlog::of(&scratch[len - left..len]);
-            Ok(taken)
-        })
+        let mut scratch = Scratch::take();
+        let (taken, len) = self.encoder.encode(pieces, &mut scratch);
+        let left = Self::push(&mut *self.inner, &scratch[..len])?;
+        self.unsent = Backlog::of(&scratch[len - left..len]);
+        Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
