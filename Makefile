@@ -115,6 +115,7 @@ test-arm: tools
 test-slow:
 	$(MAKE) memcheck
 	$(MAKE) test-arm
+	$(MAKE) fuzz SECONDS=20
 	$(MAKE) test-packages
 
 # The Rust tests under AddressSanitizer, which also sees overruns on the stack.

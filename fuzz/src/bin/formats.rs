@@ -8,7 +8,7 @@ use libzlink_fuzz::samples::{self, DECOMPRESSOR_BYTES, INFLATED_MAX};
 use libzlink_fuzz::{Settings, heap, sow};
 use zlink::error::{Result, errno};
 use zlink::protocol::bolt::header_map;
-use zlink::protocol::hbase::{Codec, Compressor};
+use zlink::protocol::hbase::{Cell, Codec, Compressor};
 use zlink::transport::{Endpoint, EndpointUse};
 
 fn cells(settings: Settings, block: &[u8]) {
@@ -21,13 +21,16 @@ fn cells(settings: Settings, block: &[u8]) {
     _ = codec.next(block, &mut settings.0[2].into());
     assert_eq!(walk(block).is_ok(), codec.check(block).is_ok());
     let Ok(cells) = walk(block) else { return };
+    let typed = || cells.iter().map(|cell| cell.or_kind(Cell::PUT));
     match codec.build(cells.iter().copied().map(Ok)) {
         Ok(built) => {
             let mut offset = 0;
-            assert!(from_fn(|| codec.next(&built, &mut offset).unwrap()).eq(cells));
+            assert!(from_fn(|| codec.next(&built, &mut offset).unwrap()).eq(typed()));
         }
-        // Java's lengths are signed, which only writing insists on.
-        Err(_) => assert!(cells.iter().any(|it| it.family.len() > 127 || it.row.len() > 32767)),
+        // Only writing insists on a known type, and on Java's signed lengths.
+        Err(_) => assert!(typed().any(|it| {
+            it.family.len() > 127 || it.row.len() > 32767 || ![4, 8, 10, 12, 14].contains(&it.kind)
+        })),
     }
 }
 
