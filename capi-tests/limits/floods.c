@@ -1,5 +1,6 @@
 /* Peers that send without end, say nothing, or never read. */
 #include "clients.h"
+#include "zmtp_peer.h"
 
 /* The automatic limit of a queue. Records of one small part take twice their cost in memory. */
 enum { QUEUE = MIB, QUEUE_MEMORY = 4 * QUEUE };
@@ -21,6 +22,21 @@ TEST(error_replies_with_no_part_fill_the_receive_queue_like_any_record) {
     raw_write(wired.peer, zmp_data(PARTS("in the way")));
     CHECK_LT(flood(wired.peer, batch, 10 * QUEUE, PUSHED_BACK_MS), 10 * QUEUE);
     CHECK_CAPPED(QUEUE_MEMORY);
+}
+
+TEST(a16_long_envelopes_count_toward_the_receive_limit_and_every_request_is_still_served) {
+    enum { REQUESTS = 20000 };
+    void *router = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_t *req = ZMTP_PEER(router, IPC, .type = "REQ", .expected = "ROUTER");
+    const bytes_t hop = JOIN(hex("01 fa"), zeros(250));
+    const bytes_t request = JOIN(hop, hop, hop, hop, hex("01 00 00 00"));
+    const bytes_t batch = batch_of(request);
+    start_metering();
+    const size_t sent = flood(req, batch, REQUESTS * request.size, PUSHED_BACK_MS);
+    CHECK_CAPPED(QUEUE);
+    zlink_record_t *record = test_record();
+    for (size_t i = 0; i < sent / request.size; i++)
+        CHECK_OK(zlink_record_recv(router, record, RECV_WAIT));
 }
 
 /* ---- Peers that never read ---- */

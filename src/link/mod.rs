@@ -22,6 +22,7 @@ mod zero_copy;
 pub use batch::encoding::SharedEncoding;
 pub use batch::policy::{has_unflushed_elsewhere, take_unflushed};
 pub use connection::close::CloseReason;
+pub use connection::stall::{Stall, UNREAD_MS};
 pub use endpoint::attempt::{
     Attempt, AttemptState, DisconnectReason, Failure, FailureKind, FailureStage,
 };
@@ -59,7 +60,7 @@ use batch::policy::FlushPolicy;
 use batch::run::{self, SendRun};
 use connection::direct::{self, DirectPolicy};
 use connection::rings::{self, PolledRings};
-use connection::table::Connections;
+use connection::table::{Connections, both};
 use connection::{close, drive, read, watchdog};
 use endpoint::table::Endpoints;
 use endpoint::{connect, listen};
@@ -554,6 +555,15 @@ impl Links {
     /// Whether a connection is on its way to having a peer.
     pub fn is_handshaking(&self) -> bool {
         self.connections.iter().any(|(_, connection)| connection.is_handshaking())
+    }
+
+    /// The bytes that have been sent to a peer, and that its kernel does not have yet.
+    pub fn undelivered(&self, peer: PeerId) -> usize {
+        let lanes = self.peers[peer].channel().lanes().into_iter();
+        lanes
+            .flat_map(|(one, other)| both(one, other))
+            .map(|id| self.connections[id].undelivered())
+            .sum()
     }
 
     /// Whether every peer's kernel has all that was sent to it, so that even an exit loses nothing.

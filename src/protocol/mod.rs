@@ -42,6 +42,9 @@ use crate::message::{
 use crate::options::{Options, SocketType};
 use crate::sys::Time;
 
+/// See [`Protocol::kept_for_requests`].
+pub const KEPT_FOR_REQUEST_MAX: usize = 1024;
+
 /// One end of one connection.
 pub trait Protocol: Send {
     /// Called before [`Self::start`]: this end is not to tell the peer that it is accepted until
@@ -99,6 +102,12 @@ pub trait Protocol: Send {
 
     /// The socket's options have changed. Most protocols keep those that they were made with.
     fn reconfigure(&mut self, _options: &Options) {}
+
+    /// The bytes that it keeps until requests are answered, which no queue counts. For one request
+    /// they are at most [`KEPT_FOR_REQUEST_MAX`].
+    fn kept_for_requests(&mut self) -> usize {
+        0
+    }
 
     /// The request with this sequence will get no reply.
     fn abandon(&mut self, _sequence: u64) {}

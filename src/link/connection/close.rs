@@ -3,6 +3,7 @@
 use std::net::Shutdown;
 
 use super::linger::{Linger, Sibling};
+use super::stall::UNREAD_MS;
 use super::state::{Connection, Phase};
 use super::table::{ConnectionId, both};
 use super::{drive, rings, watchdog};
@@ -19,8 +20,6 @@ use crate::sys::{NoCancel, Time};
 
 /// How long a peer that has been refused may take to read why, and close.
 const CLOSE_FRAME_MS: i32 = 5000;
-/// How long a client may take none of its answers before a closing connection gives them up.
-const UNREAD_MS: i32 = 30_000;
 
 /// Why the socket closes a peer. If the peer was dialled, it is dialled again.
 pub enum CloseReason {

@@ -7,13 +7,12 @@
 use std::net::Shutdown;
 use std::time::Duration;
 
+use super::stall::Stall;
 use super::state::Connection;
 use crate::sys::Time;
 
 /// No event announces an acknowledgement, so it is looked for at intervals that double up to this.
 const ACK_CHECK_MAX_MS: u16 = 128;
-/// Nor does one announce that a peer has read a little, so that is looked for this often in a limit.
-const STALL_CHECKS: i32 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Linger {
@@ -23,6 +22,8 @@ pub struct Linger {
     /// Only the peer's own close shows that it has read what was sent.
     awaits_close: bool,
     stall: Option<Stall>,
+    /// What the other lane had left to deliver, when it was last there.
+    sibling_left: usize,
     /// By then every request in the outbox has timed out.
     requests_end: Time,
 }
@@ -36,18 +37,6 @@ enum Step {
     ShutDown,
 }
 
-/// Ends a linger once the peer stops taking what is left.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Stall {
-    limit_ms: i32,
-    /// When the peer was last found to have taken something.
-    progress_at: Time,
-    next_check: Time,
-    /// What was undelivered then, on this lane and on the other.
-    left: usize,
-    sibling_left: usize,
-}
-
 /// The state of the other lane. The peer drops both when one ends, so neither ends while the other
 /// has more to say, or is still being read.
 #[derive(Clone, Copy)]
@@ -58,34 +47,7 @@ pub struct Sibling {
 
 impl Sibling {
     pub fn of(connection: &Connection) -> Self {
-        Self { is_acknowledged: connection.is_acknowledged(), left: undelivered(connection) }
-    }
-}
-
-/// What the outbox and the kernel hold.
-fn undelivered(connection: &Connection) -> usize {
-    connection.outbox().len() + connection.stream().unacknowledged()
-}
-
-impl Stall {
-    fn has_stalled(
-        &mut self,
-        connection: &Connection,
-        sibling: Option<Sibling>,
-        now: Time,
-    ) -> bool {
-        if now < self.next_check {
-            return false;
-        }
-        let before = (self.left, self.sibling_left);
-        self.left = undelivered(connection);
-        self.sibling_left = sibling.map_or(self.sibling_left, |sibling| sibling.left);
-        if (self.left, self.sibling_left) != before {
-            self.progress_at = now;
-        }
-        let until = self.progress_at.after_ms(self.limit_ms);
-        self.next_check = until.min(now.after_ms(self.limit_ms / STALL_CHECKS + 1));
-        now >= until
+        Self { is_acknowledged: connection.is_acknowledged(), left: connection.undelivered() }
     }
 }
 
@@ -97,6 +59,7 @@ impl Linger {
             check_ms: 1,
             awaits_close: false,
             stall: None,
+            sibling_left: 0,
             requests_end: Time::NEVER,
         }
     }
@@ -107,9 +70,7 @@ impl Linger {
 
     /// Gives up when the peer has taken nothing for this long.
     pub fn end_on_stall(&mut self, limit_ms: i32) {
-        let (progress_at, next_check) = (Time::ZERO, Time::ZERO);
-        self.stall =
-            Some(Stall { limit_ms, progress_at, next_check, left: usize::MAX, sibling_left: 0 });
+        self.stall = Some(Stall::new(limit_ms));
     }
 
     pub fn withdraw_requests_at(&mut self, time: Time) {
@@ -145,8 +106,10 @@ impl Linger {
         }
         let all_written = self.step != Step::Writing && connection.is_flushed();
         let delivered = all_written && !self.awaits_close && connection.is_acknowledged();
+        self.sibling_left = sibling.map_or(self.sibling_left, |sibling| sibling.left);
+        let left = || connection.undelivered() + self.sibling_left;
         let is_over = now >= self.until
-            || self.stall.as_mut().is_some_and(|stall| stall.has_stalled(connection, sibling, now));
+            || self.stall.as_mut().is_some_and(|stall| stall.has_lasted(left, now));
         if !alive || delivered || is_over || connection.is_readable() && !connection.discard_input()
         {
             return None;
@@ -158,7 +121,7 @@ impl Linger {
         let mut due = self
             .until
             .min(self.requests_end)
-            .min(self.stall.map_or(Time::NEVER, |stall| stall.next_check));
+            .min(self.stall.map_or(Time::NEVER, |stall| stall.next_check()));
         if connection.is_flushed() && !self.awaits_close {
             due = due.min(now + Duration::from_millis(self.check_ms.into()));
             self.check_ms = (self.check_ms * 2).min(ACK_CHECK_MAX_MS);

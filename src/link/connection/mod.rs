@@ -10,6 +10,7 @@ pub mod negotiation;
 pub mod read;
 pub mod rings;
 pub mod sharing;
+pub mod stall;
 pub mod state;
 pub mod table;
 pub mod watchdog;

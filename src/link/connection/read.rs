@@ -203,6 +203,7 @@ pub fn with_io<R>(
     replies.trim();
     if let Some(peer) = connection.peer() {
         if live && has_grown {
+            links.peers[peer].set_kept_for_requests(connection.kept_for_requests());
             links.events.push(LinkEvent::Arrived(peer));
         }
         if live {

@@ -483,6 +483,11 @@ impl Connection {
     }
 
     #[inline]
+    pub fn kept_for_requests(&mut self) -> usize {
+        self.protocol.kept_for_requests()
+    }
+
+    #[inline]
     pub fn has_undecoded(&self) -> bool {
         self.undecoded.is_some()
     }
@@ -686,6 +691,11 @@ impl Connection {
     /// Whether our kernel has everything.
     pub fn is_flushed(&self) -> bool {
         self.writable && self.outbox.is_empty()
+    }
+
+    /// The bytes that the outbox and our kernel hold.
+    pub fn undelivered(&self) -> usize {
+        self.outbox.len() + self.stream.unacknowledged()
     }
 
     /// Whether the peer's kernel has everything.

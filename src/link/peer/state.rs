@@ -16,7 +16,9 @@ use crate::message::{
     FrameReader, Head, Kind, Message, OVERTAKES, PART_CHARGE, Part, RecordQueue, RoutingId,
 };
 use crate::options::{Options, ProtocolKind, RECV_MODE_MESSAGE, SocketType};
-use crate::protocol::{self, Capabilities, Control, Greeting, Property, StreamKind};
+use crate::protocol::{
+    self, Capabilities, Control, Greeting, KEPT_FOR_REQUEST_MAX, Property, StreamKind,
+};
 use crate::sys::Time;
 
 /// How far past its limit an inbox may grow while something that the socket needs is behind it.
@@ -81,6 +83,8 @@ pub struct Peer {
     outstanding: Outstanding,
     /// For each lane: of a payload that is arriving, and is in no queue yet.
     partial_bytes: [usize; 2],
+    /// What its protocol kept outside the inbox when that last grew.
+    kept_for_requests: usize,
     /// What the socket's memory budget counts for it.
     charge: usize,
     has_been_sent_data: bool,
@@ -133,6 +137,7 @@ impl Peer {
             awaits_reply_room: false,
             outstanding: Outstanding::default(),
             partial_bytes: [0; 2],
+            kept_for_requests: 0,
             charge: 0,
             has_been_sent_data: false,
         }
@@ -389,6 +394,11 @@ impl Peer {
         self.outstanding.note_requests_ended(was_answered);
     }
 
+    /// Whether it has ever been sent a reply.
+    pub fn is_client(&self) -> bool {
+        self.outstanding.has_replies()
+    }
+
     pub(in crate::link) fn outstanding(&self) -> Outstanding {
         self.outstanding
     }
@@ -508,12 +518,24 @@ impl Peer {
         self.partial_bytes[usize::from(lane == 1)] = bytes;
     }
 
+    #[inline]
+    pub(in crate::link) fn set_kept_for_requests(&mut self, bytes: usize) {
+        self.kept_for_requests = bytes;
+    }
+
+    /// The inbox's cost, and the most that its protocol may be keeping for those records. What it
+    /// keeps for requests that have been delivered is bounded by their tokens.
+    #[inline]
+    fn unread_cost(&self) -> usize {
+        self.inbox.cost() + self.kept_for_requests.min(self.inbox.len() * KEPT_FOR_REQUEST_MAX)
+    }
+
     /// Returns what it was charged for its input, and what it is now.
     #[inline]
     pub(super) fn update_charge(&mut self) -> (usize, usize) {
         // A pipe's queue is bounded at its writer, which is in this process.
         let charge =
-            if self.channel.is_pipe() { 0 } else { self.inbox.cost() + self.arriving_bytes() };
+            if self.channel.is_pipe() { 0 } else { self.unread_cost() + self.arriving_bytes() };
         (mem::replace(&mut self.charge, charge), charge)
     }
 
@@ -528,7 +550,7 @@ impl Peer {
         let is_overread =
             (self.overreads > 0 || self.awaits_resume || self.awaits_reply) && !self.has_reply_lane;
         let limit = self.receive_limit.saturating_add(if is_overread { OVERREAD_BYTES } else { 0 });
-        limit.saturating_sub(self.inbox.cost())
+        limit.saturating_sub(self.unread_cost())
     }
 
     #[inline]
@@ -632,7 +654,7 @@ impl Peer {
 
     #[inline(always)]
     fn may_resume(&self) -> bool {
-        self.is_stalled && self.inbox.cost() <= self.resume_cost()
+        self.is_stalled && self.unread_cost() <= self.resume_cost()
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::frame::{MORE, SHORT_HEADER_LEN, SHORT_MAX, put_frame, take_short};
-use crate::protocol::Outbox;
+use crate::protocol::{KEPT_FOR_REQUEST_MAX, Outbox};
 use crate::runtime::SequenceMap;
 
 const MARK: [u8; 4] = *b"ZLNK";
@@ -14,7 +14,7 @@ const CALL_ID_LEN: usize = 12;
 /// The empty frame that ends an envelope.
 pub const DELIMITER: [u8; 2] = [MORE, 0];
 /// The most that an envelope may take on the wire. A longer one is no envelope.
-const ENVELOPE_MAX: usize = 1024;
+const ENVELOPE_MAX: usize = KEPT_FOR_REQUEST_MAX;
 
 /// The sequence of a received request says where its envelope is. The two usual ones need no
 /// storage: a delimiter alone is [`BARE`], and a call id alone is its sequence with [`DIRECT`].
@@ -41,6 +41,10 @@ impl Envelope {
             self.0.extend_from_slice(frame);
         }
         fits
+    }
+
+    fn heap_bytes(&self) -> usize {
+        if self.0.spilled() { self.0.capacity() } else { 0 }
     }
 
     pub fn frames(&self) -> impl Iterator<Item = &[u8]> {
@@ -83,6 +87,7 @@ pub fn split_call_envelope(input: &[u8]) -> Option<(u64, &[u8])> {
 pub struct Unanswered {
     kept: SequenceMap<Envelope>,
     last_sequence: u64,
+    heap_bytes: usize,
 }
 
 impl Unanswered {
@@ -95,12 +100,23 @@ impl Unanswered {
             return sequence | DIRECT;
         }
         self.last_sequence += 1;
+        self.heap_bytes += envelope.heap_bytes();
         self.kept.insert(self.last_sequence, envelope);
         self.last_sequence
     }
 
     pub fn forget(&mut self, sequence: u64) {
-        self.kept.remove(sequence);
+        self.take(sequence);
+    }
+
+    #[inline(always)]
+    fn take(&mut self, sequence: u64) -> Option<Envelope> {
+        self.kept.remove(sequence).inspect(|envelope| self.heap_bytes -= envelope.heap_bytes())
+    }
+
+    /// Of the envelopes that are too long to be stored in line.
+    pub fn heap_bytes(&self) -> usize {
+        self.heap_bytes
     }
 
     /// Writes all that goes before the parts of a reply.
@@ -109,7 +125,7 @@ impl Unanswered {
         if sequence & DIRECT != 0 {
             return outbox.put(&call_envelope(sequence));
         }
-        if let Some(envelope) = self.kept.remove(sequence) {
+        if let Some(envelope) = self.take(sequence) {
             outbox.put(&envelope.0);
         }
         outbox.put(&DELIMITER);
@@ -125,7 +141,7 @@ impl Unanswered {
         has_details: bool,
         outbox: &mut Outbox,
     ) -> bool {
-        let mut envelope = self.kept.remove(sequence).unwrap_or_default();
+        let mut envelope = self.take(sequence).unwrap_or_default();
         if sequence & DIRECT != 0 {
             envelope.push(&call_envelope(sequence)[2..14]);
         }

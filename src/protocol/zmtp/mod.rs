@@ -212,6 +212,13 @@ impl Protocol for Zmtp {
         }
     }
 
+    fn kept_for_requests(&mut self) -> usize {
+        match &mut self.phase {
+            Phase::Open(session) => session.records().unanswered().heap_bytes(),
+            _ => 0,
+        }
+    }
+
     fn abandon(&mut self, sequence: u64) {
         if let Phase::Open(session) = &mut self.phase {
             session.records().unanswered().forget(sequence);

@@ -4,12 +4,13 @@
 //! returns it behind the last request that it will ever send. Other implementations ignore the
 //! fence, and are finished once they have been silent for a while. Where a protocol has no weights,
 //! what a peer sends after the drain has begun is answered "busy", and it is given a moment to stop.
+//! A client that stops reading its replies is given up, as it is by a close.
 
 use std::time::Duration;
 
 use crate::error;
 use crate::error::Result;
-use crate::link::{DropCause, Links, Peer, PeerId};
+use crate::link::{CloseReason, DropCause, Links, Peer, PeerId, Stall, UNREAD_MS};
 use crate::options::SocketType::{Dealer, Router};
 use crate::protocol::Control;
 use crate::runtime::log::Level;
@@ -43,6 +44,7 @@ struct PeerDrain {
     stage: Stage,
     /// The peer is draining, and has had its fence back.
     has_fenced: bool,
+    stall: Option<Stall>,
 }
 
 /// How far this socket has got with one peer.
@@ -151,6 +153,18 @@ impl Drain {
         Outlook::MayBringMore
     }
 
+    /// Whether a client has long taken none of what waits for it. A pause is holding `held` bytes.
+    fn has_stopped_reading(&mut self, links: &Links, peer: PeerId, held: usize, now: Time) -> bool {
+        let stall = self.peers.entry(peer).stall.get_or_insert_with(|| Stall::new(UNREAD_MS));
+        let left = || links.undelivered(peer) + held;
+        if !(links[peer].is_client() || held > 0) || !stall.has_lasted(left, now) {
+            return false;
+        }
+        // One that has had nothing to read starts afresh.
+        *stall = Stall::new(UNREAD_MS);
+        left() > 0
+    }
+
     fn is_still_calling(&self, peer: &Peer, now: Time) -> bool {
         !peer.capabilities().carries_controls
             && now < (self.began + CALLING_MAX).min(peer.last_read() + QUIET)
@@ -197,7 +211,12 @@ pub fn check(state: &mut State, now: Time) {
     state.process_events();
     let mut is_idle = true;
     for peer in state.links().live_peers() {
-        let StateParts { links, drain, .. } = state.parts();
+        let StateParts { links, backlogs, drain, .. } = state.parts();
+        if drain.has_stopped_reading(links, peer, backlogs.held_bytes(Some(peer)), now) {
+            let why = error!(ETIMEDOUT, "the client read nothing for {UNREAD_MS} ms of a drain");
+            links.close_peer(peer, CloseReason::Rejected(why));
+            continue;
+        }
         is_idle &= !drain.is_still_calling(&links[peer], now);
         match drain.advance(links, peer, now) {
             Outlook::MayBringMore => is_idle = false,

@@ -1,0 +1,41 @@
+//! Noticing that a peer has stopped taking what was sent to it.
+
+use crate::sys::Time;
+
+/// How long a client may take none of its answers before a socket that is ending gives them up.
+pub const UNREAD_MS: i32 = 30_000;
+/// No event announces that a peer has read a little, so that is looked for this often in a limit.
+const CHECKS: i32 = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stall {
+    limit_ms: i32,
+    /// When the peer was last found to have taken something, and what was undelivered then.
+    progress_at: Time,
+    left: usize,
+    next_check: Time,
+}
+
+impl Stall {
+    pub fn new(limit_ms: i32) -> Self {
+        Self { limit_ms, progress_at: Time::ZERO, left: usize::MAX, next_check: Time::ZERO }
+    }
+
+    pub fn next_check(&self) -> Time {
+        self.next_check
+    }
+
+    /// Whether the bytes that are `left` to deliver have stayed the same for the whole limit.
+    pub fn has_lasted(&mut self, left: impl FnOnce() -> usize, now: Time) -> bool {
+        if now < self.next_check {
+            return false;
+        }
+        let left = left();
+        if left != self.left {
+            (self.left, self.progress_at) = (left, now);
+        }
+        let until = self.progress_at.after_ms(self.limit_ms);
+        self.next_check = until.min(now.after_ms(self.limit_ms / CHECKS + 1));
+        now >= until
+    }
+}
