@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{MonitorEvent, MonitorEventKind, PeerId};
 use crate::message::{Exception, RoutingId};
 use crate::protocol::Control;
+use crate::sys::prefetch_storage;
 
 pub enum LinkEvent {
     /// The peer can be sent to and received from.
@@ -61,6 +62,11 @@ impl EventQueue {
     #[inline]
     pub fn pop(&mut self) -> Option<LinkEvent> {
         self.events.pop_front()
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch_storage(self.events.as_slices().0);
     }
 
     pub fn set_monitor_mask(&mut self, mask: u32) {

@@ -232,14 +232,14 @@ impl Links {
         self.scheduler.earliest_deadline()
     }
 
-    /// Asks for the memory of the connection that is in a poller's epoll, and of its peer.
+    /// Asks for the memory that an event of the connection in a poller's epoll will touch.
     #[inline]
     pub fn prefetch(&self) {
-        if let Some(id) = self.scheduler.direct() {
-            let connection = &self.connections[id];
-            connection.prefetch();
-            prefetch(connection.peer().map(|peer| &self.peers[peer]));
-        }
+        self.direct_policy.prefetch();
+        self.scheduler.prefetch();
+        self.events.prefetch();
+        self.flush_policy.prefetch();
+        prefetch(Some(self.env.notifier()));
     }
 
     /// Registers the only connection in this poller's epoll, if that is likely to pay.

@@ -10,7 +10,7 @@ use mio::{Interest, Token};
 
 use super::connection::table::ConnectionId;
 use crate::runtime::{Deadlines, NOTIFIER};
-use crate::sys::{Event, Registry, Time};
+use crate::sys::{Event, Registry, Time, prefetch_storage};
 
 const INPUT: Interest = Interest::READABLE.add(Interest::PRIORITY);
 
@@ -165,6 +165,11 @@ impl Scheduler {
     #[inline]
     pub fn pop_runnable(&mut self) -> Option<Task> {
         self.runnable.pop_front()
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch_storage(self.runnable.as_slices().0);
     }
 
     /// Replaces the task's deadline; [`Time::NEVER`] cancels it.

@@ -14,6 +14,7 @@ mod hint;
 mod linux;
 mod lock;
 mod no_cancel;
+mod prefetch;
 mod primitives;
 mod random;
 #[cfg(test)]
@@ -46,6 +47,7 @@ pub use mio::{Events, Poll, Registry, event::Event};
 pub use no_cancel::NoCancel;
 #[cfg(not(test))]
 pub use no_cancel::Waker;
+pub use prefetch::{Footprint, prefetch, prefetch_for_read, prefetch_for_write, prefetch_storage};
 pub use random::random;
 #[cfg(test)]
 pub use simulated::{Event, Events, Poll, Registry, Waker};
@@ -86,42 +88,4 @@ fn thread_pointer() -> usize {
 fn thread_pointer() -> usize {
     // SAFETY: pthread_self takes no argument and cannot fail.
     unsafe { libc::pthread_self() as usize }
-}
-
-/// Asks for a cache line that is about to be written. It is only a hint, so any address will do.
-#[inline(always)]
-pub fn prefetch_for_write(_address: *const u8) {
-    // SAFETY: neither instruction faults, or changes anything that a program can see.
-    #[cfg(all(not(miri), any(target_arch = "x86_64", target_arch = "aarch64")))]
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-    }
-}
-
-/// As [`prefetch_for_write`], for a line that is about to be read.
-#[inline(always)]
-fn prefetch_for_read(_address: *const u8) {
-    // SAFETY: as there.
-    #[cfg(all(not(miri), any(target_arch = "x86_64", target_arch = "aarch64")))]
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-    }
-}
-
-/// Asks for all the cache lines of `value`, if there is one. The processor then waits for them
-/// together, and not for each in turn as the code comes to it.
-#[inline(always)]
-pub fn prefetch<T: ?Sized>(value: Option<&T>) {
-    const LINE: usize = 64;
-    let Some(value) = value else { return };
-    let start = std::ptr::from_ref(value).cast::<u8>();
-    for offset in (0..start.addr() % LINE + size_of_val(value)).step_by(LINE) {
-        prefetch_for_read(start.wrapping_add(offset));
-    }
 }

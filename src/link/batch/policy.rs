@@ -15,7 +15,7 @@ use crate::runtime::tuning::{
     FLUSH_DELAY, FLUSH_WAKES, MANY_BATCHES, NOT_SENDING, QUIET, RING_BURST, RING_QUIET,
     SOLO_BATCHES, TICK,
 };
-use crate::sys::{Time, this_thread};
+use crate::sys::{Time, prefetch, prefetch_storage, this_thread};
 
 /// Its `on_*` methods that return a `bool` say whether the batches are to be written now.
 pub struct FlushPolicy {
@@ -124,6 +124,12 @@ impl FlushPolicy {
     #[inline]
     pub fn last_write(&self) -> Time {
         self.last_write
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch_storage(&self.batched);
+        prefetch(Some(&*self.last_self_flush));
     }
 
     pub fn set_corked(&mut self, corked: bool) {

@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::link::Links;
 use crate::link::scheduler::PollerEpoll;
 use crate::runtime::tuning::{DIRECT_DELAY_MAX, DIRECT_PAYS_AFTER};
-use crate::sys::{Event, Time};
+use crate::sys::{Event, Footprint, Time};
 
 /// Whether moving the connection has been worth its four system calls.
 #[derive(Default)]
@@ -22,9 +22,17 @@ pub struct DirectPolicy {
     events: u8,
     /// How many must come while it is in the socket's epoll, before it moves out.
     delay: u8,
+    /// The parts of the connection that last moved out, and its peer.
+    connection: [Footprint; 3],
+    peer: Footprint,
 }
 
 impl DirectPolicy {
+    #[inline]
+    pub fn prefetch(&self) {
+        self.connection.iter().chain([&self.peer]).for_each(Footprint::prefetch);
+    }
+
     fn count_event(&mut self) {
         self.events = self.events.saturating_add(1);
     }
@@ -53,6 +61,9 @@ pub fn offer(links: &mut Links, poller: Option<PollerEpoll<'_>>) {
         && links.scheduler.move_out(connection.stream().fd(), id, poller).is_ok()
     {
         connection.note_watching_writable(false);
+        links.direct_policy.connection = connection.footprints();
+        let peer = connection.peer().map(|peer| Footprint::of(&links.peers[peer]));
+        links.direct_policy.peer = peer.unwrap_or_default();
     }
 }
 

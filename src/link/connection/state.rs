@@ -24,7 +24,7 @@ use crate::protocol::{
     self, AnyProtocol, ConnectKey, Control, Fault, Greeting, Io, Outbox, Protocol, Reference,
     Refusal, Role, SharingStep,
 };
-use crate::sys::{Event, NoCancel, Time, prefetch};
+use crate::sys::{Event, Footprint, NoCancel, Time};
 use crate::transport::{Directions, Shared, Stage, Stream};
 
 /// An ipc socket announces room whenever its peer reads, which would wake us for every message.
@@ -518,11 +518,8 @@ impl Connection {
         true
     }
 
-    #[inline]
-    pub fn prefetch(&self) {
-        prefetch(Some(self));
-        prefetch(Some(&*self.stream));
-        prefetch(Some(&*self.protocol));
+    pub fn footprints(&self) -> [Footprint; 3] {
+        [Footprint::of(self), Footprint::of(&*self.stream), Footprint::of(&*self.protocol)]
     }
 }
 

@@ -314,6 +314,7 @@ impl Dealer {
     pub fn prefetch(&self) {
         prefetch(Some(&*self.requests));
         self.balancer.prefetch();
+        self.requests.prefetch();
     }
 }
 

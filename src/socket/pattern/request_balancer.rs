@@ -265,6 +265,11 @@ impl RequestBalancer {
         }
     }
 
+    #[inline]
+    pub fn prefetch(&self) {
+        self.members.prefetch();
+    }
+
     /// The peer has just been sent a request.
     #[inline(always)]
     pub fn note_request(&mut self, requester: &Requester, peer: PeerId) {

@@ -7,6 +7,7 @@ use super::ran::Ran;
 use crate::error;
 use crate::error::Result;
 use crate::message::{Extras, Parts, RoutingId};
+use crate::sys::prefetch_storage;
 
 /// Requests and wait tokens, each from its submit until its completion is received.
 pub const COMPLETION_SLOTS: usize = 65_536;
@@ -114,6 +115,11 @@ impl Completions {
         let completion = self.push(id, user_context);
         (completion.peer, completion.is_writable) = (Some(Arc::new(peer)), true);
         completion.extras.errno = errno;
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch_storage(self.queue.as_slices().0);
     }
 
     /// Shows `take` the oldest completion where it lies, since moving it would stall the processor.

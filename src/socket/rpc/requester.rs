@@ -522,6 +522,7 @@ impl Requester {
     #[inline]
     pub fn prefetch(&self) {
         self.timeouts.prefetch();
+        self.outcomes.completions.prefetch();
         if let Some(of_peer) = self.peers.get(0) {
             of_peer.by_sequence.prefetch();
         }

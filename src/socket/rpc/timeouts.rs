@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use crate::link::PeerId;
 use crate::socket::peers::PerPeer;
-use crate::sys::{Time, prefetch};
+use crate::sys::{Time, prefetch_storage};
 
 /// A shorter timeout would feel those milliseconds, so it starts at once.
 const SHARED_MIN_MS: u32 = 1000;
@@ -179,7 +179,8 @@ impl Timeouts {
 
     #[inline]
     pub fn prefetch(&self) {
-        prefetch(self.running.peek());
+        prefetch_storage(self.running.as_slice());
+        prefetch_storage(&self.unstarted);
         self.places.prefetch();
     }
 }
