@@ -1,7 +1,6 @@
 //! Memory that a thread lends to whichever connection it is serving.
 
 use std::cell::RefCell;
-use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::thread::LocalKey;
 
@@ -36,7 +35,8 @@ impl Scratch {
 
     #[inline]
     pub fn take() -> Self {
-        let mut storage = Storage::reuse();
+        let mut storage = Storage::default();
+        storage.reuse();
         if storage.0.is_empty() {
             storage.0 = vec![0; SCRATCH_BYTES + PAGE];
         }
@@ -69,6 +69,6 @@ impl DerefMut for Scratch {
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
-        mem::take(&mut self.0).retire();
+        self.0.retire();
     }
 }

@@ -251,8 +251,9 @@ impl Outbox {
             self.seal();
         }
         if self.open.heap_bytes() == 0 {
-            self.open =
-                Batch { cost: self.open.cost, records: self.open.records, ..Batch::reuse() };
+            let counts = (mem::take(&mut self.open.cost), mem::take(&mut self.open.records));
+            self.open.reuse();
+            (self.open.cost, self.open.records) = counts;
         }
     }
 
@@ -499,21 +500,27 @@ impl Outbox {
     /// Notes that the next `count` bytes have been written.
     pub fn advance(&mut self, count: usize) {
         self.written += count;
-        while self.written >= self.sealed.front().unwrap_or(&self.open).len() {
-            let sealed = self.sealed.pop_front();
-            let was_last = sealed.is_none();
-            if let Some(batch) = &sealed {
-                self.sealed_len -= batch.len();
-                self.sealed_cost -= batch.cost;
-                self.sealed_records -= batch.records;
-            }
-            let mut batch = sealed.unwrap_or_else(|| mem::take(&mut self.open));
+        if !self.sealed.is_empty() {
+            self.drop_written_batches();
+        }
+        if self.sealed.is_empty() && self.written == self.open.len() {
+            self.written = 0;
+            self.open.clear();
+            self.open.retire();
+        }
+    }
+
+    #[inline(never)]
+    fn drop_written_batches(&mut self) {
+        while self.sealed.front().is_some_and(|batch| self.written >= batch.len())
+            && let Some(mut batch) = self.sealed.pop_front()
+        {
             self.written -= batch.len();
+            self.sealed_len -= batch.len();
+            self.sealed_cost -= batch.cost;
+            self.sealed_records -= batch.records;
             batch.clear();
             batch.retire();
-            if was_last {
-                break;
-            }
         }
     }
 

@@ -10,6 +10,7 @@ use crate::link::{CloseReason, Ending, LinkEvent, MonitorEventKind, PeerId};
 use crate::message::{Extras, Kind, Message, RoutingId};
 use crate::protocol::Control;
 use crate::runtime::log::Level;
+use crate::sys::rarely;
 
 /// Flags of monitor events: a peer came rather than went; a resumed peer has room; an old epoch.
 const READY_EDGE: u32 = 1;
@@ -21,17 +22,24 @@ pub fn process(state: &mut State) {
     while let Some(event) = state.links_mut().next_event() {
         match event {
             LinkEvent::Arrived(peer) => dispatch(state, peer),
-            LinkEvent::Room(peer) => availability_changed(state, peer),
-            LinkEvent::Attached(peer) => attached(state, peer),
-            LinkEvent::Control(peer, control) => controlled(state, peer, control),
-            LinkEvent::Ended(peer, ending) => ended(state, peer, ending),
-            LinkEvent::DialFailed => wake_refused(state),
-            LinkEvent::Retired(peer) => super::retire::begin(state, peer),
-            LinkEvent::AddressRemoved(intent_id, id) => address_removed(state, intent_id, &id),
-            LinkEvent::MonitorEvent(event) => {
-                let StateParts { links, monitor, .. } = state.parts();
-                monitor.report(links, *event);
-            }
+            other => rarely(|| process_one(state, other)),
+        }
+    }
+}
+
+fn process_one(state: &mut State, event: LinkEvent) {
+    match event {
+        LinkEvent::Arrived(peer) => dispatch(state, peer),
+        LinkEvent::Room(peer) => availability_changed(state, peer),
+        LinkEvent::Attached(peer) => attached(state, peer),
+        LinkEvent::Control(peer, control) => controlled(state, peer, control),
+        LinkEvent::Ended(peer, ending) => ended(state, peer, ending),
+        LinkEvent::DialFailed => wake_refused(state),
+        LinkEvent::Retired(peer) => super::retire::begin(state, peer),
+        LinkEvent::AddressRemoved(intent_id, id) => address_removed(state, intent_id, &id),
+        LinkEvent::MonitorEvent(event) => {
+            let StateParts { links, monitor, .. } = state.parts();
+            monitor.report(links, *event);
         }
     }
 }

@@ -45,8 +45,7 @@ const _: () = assert!(align_of::<Head>() == WORD && align_of::<Message>() == WOR
 /// that is arriving has room for its head at `whole`, and then `open_span` bytes of parts.
 #[derive(Default)]
 pub struct RecordQueue {
-    /// Only its capacity is used.
-    words: Vec<Cell<usize>>,
+    storage: Storage,
     front: usize,
     whole: usize,
     len: usize,
@@ -196,7 +195,7 @@ impl RecordQueue {
 
     #[inline(always)]
     fn at<T>(&self, offset: usize) -> *mut T {
-        self.words.as_ptr().cast_mut().wrapping_byte_add(offset).cast()
+        self.storage.0.as_ptr().cast_mut().wrapping_byte_add(offset).cast()
     }
 
     #[inline(always)]
@@ -221,7 +220,7 @@ impl RecordQueue {
         if needed + (end - self.front) > self.heap_bytes() {
             let words = needed.max(2 * self.heap_bytes()).div_ceil(WORD);
             larger.try_reserve_exact(words).map_err(|_| error!(ENOMEM, "no memory for a queue"))?;
-            mem::swap(&mut self.words, &mut larger);
+            mem::swap(&mut self.storage.0, &mut larger);
         }
         // SAFETY: `front..end` lies in the old storage, which lives until `larger` is dropped, and
         // the new one holds `needed` bytes, which is more. Heads and messages may be moved.
@@ -688,7 +687,7 @@ impl RecordQueue {
     #[inline]
     pub fn prime(&mut self) {
         if self.heap_bytes() == 0 {
-            self.words = Storage::reuse().0;
+            self.storage.reuse();
         }
     }
 
@@ -705,7 +704,7 @@ impl RecordQueue {
     pub fn trim(&mut self) {
         if self.is_empty() && self.open_span == 0 && self.heap_bytes() > 0 {
             (self.front, self.whole) = (0, 0);
-            Storage(mem::take(&mut self.words)).retire();
+            self.storage.retire();
         }
     }
 
@@ -716,7 +715,7 @@ impl RecordQueue {
 
     #[inline(always)]
     fn heap_bytes(&self) -> usize {
-        self.words.capacity() * WORD
+        self.storage.heap_bytes()
     }
 }
 
@@ -727,6 +726,7 @@ impl Drop for RecordQueue {
     }
 }
 
+/// Only its capacity is used.
 #[derive(Default)]
 struct Storage(Vec<Cell<usize>>);
 

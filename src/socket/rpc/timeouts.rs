@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use crate::link::PeerId;
 use crate::socket::peers::PerPeer;
-use crate::sys::{Time, prefetch_storage};
+use crate::sys::{Time, prefetch_storage, rarely};
 
 /// A shorter timeout would feel those milliseconds, so it starts at once.
 const SHARED_MIN_MS: u32 = 1000;
@@ -169,10 +169,10 @@ impl Timeouts {
     }
 
     /// Keeps the entries in proportion to the `open` requests.
-    #[inline]
+    #[inline(always)]
     pub fn sweep(&mut self, open: usize, has_open: impl Fn(&Span) -> bool) {
         if self.running.len() > STALE_MIN + STALE_FACTOR * open {
-            self.running.retain(|span| has_open(&span.0));
+            rarely(|| self.running.retain(|span| has_open(&span.0)));
             self.find_earliest();
         }
     }
