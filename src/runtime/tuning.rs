@@ -80,7 +80,7 @@ pub const SERVING: Duration = Duration::from_micros(30);
 pub const SERVING_MAX: Duration = Duration::from_millis(50);
 /// A poller with this many sources finds each out of the cache, so it fetches them ahead.
 pub const UNCACHED_SOURCES: usize = 128;
-/// Moving a connection into a poller's epoll and back costs about as much as this many events save.
+/// Moving a connection out of its socket's epoll and back costs about as much as this many events save.
 pub const DIRECT_PAYS_AFTER: u8 = 4;
 /// After a stay that did not pay, the next move is put off for 1, 3, 7 ... events, up to this many.
 pub const DIRECT_DELAY_MAX: u8 = 127;

@@ -27,6 +27,7 @@ pub fn process(state: &mut State) {
     }
 }
 
+/// It runs out of line, so that arrivals do not pay for its large stack frame.
 fn process_one(state: &mut State, event: LinkEvent) {
     match event {
         LinkEvent::Arrived(peer) => dispatch(state, peer),

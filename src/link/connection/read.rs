@@ -15,8 +15,8 @@ use crate::protocol::{Event, Fault, Io, Protocol};
 use crate::sys::Time;
 
 /// One read. It and the messages made from it should fit in the second-level cache together.
-/// It takes a whole batch of the usual size, and is no multiple of a page, so that a run of full reads cannot stay at
-/// the offset where copying is slow (see [`Scratch`]).
+/// It takes a whole batch of the usual size. It is no multiple of a page, so that a run of full reads
+/// cannot stay at the offset where copying is slow (see [`Scratch`]).
 const READ_BYTES: usize = (128 << 10) + 256;
 /// However little room a queue has left, a read asks for this much. A queue can pass its limit by
 /// one read, which spares most connections a buffer of undecoded bytes.
