@@ -69,8 +69,11 @@ pub fn publish_record(guard: &mut SocketGuard, record: &[Message], wait: bool) -
     links.count_submit();
     publisher.match_audience(links, &record[0], &head)?;
     let mut has_waited = false;
-    if !publisher.fan_out().full().is_empty() {
-        links.count_blocked_submit();
+    let is_full = !publisher.fan_out().full().is_empty();
+    // A call that is due may want other subscribers, so only a publish that can wait gives way.
+    let may_give_way = wait && links.options().nodrop && links.options().sndtimeo != 0;
+    if is_full || may_give_way && guard.parts().blocked.gives_way(None) {
+        guard.links_mut().count_blocked_submit();
         let mut call = WaitingPublish { guard, topic: &record[0], head: &head, has_waited };
         call.await_audience(wait)?;
         has_waited = call.has_waited;

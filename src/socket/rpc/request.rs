@@ -43,7 +43,7 @@ fn request_fast(
     timeout_ms: u32,
     user_context: usize,
 ) -> Option<u64> {
-    let StateParts { links, pattern, requester, .. } = state.parts();
+    let StateParts { links, pattern, requester, blocked, .. } = state.parts();
     let mut head = head_of(Kind::Request, parts).ok()?;
     head.extras.timeout_ms = timeout_or_default(links.options(), timeout_ms);
     if let Some(peer) = run_peer(links, pattern, Kind::Request, target) {
@@ -56,7 +56,9 @@ fn request_fast(
             |links, head| links.extend_run(head, parts),
         );
     }
-    let (Pattern::Dealer(dealer), None) = (pattern, target) else { return None };
+    let (Pattern::Dealer(dealer), None, false) = (pattern, target, blocked.has_due_calls()) else {
+        return None;
+    };
     // The copy lets the path above keep the head in registers.
     let (mut head, mut id) = (head.clone(), None);
     dealer.send_to_next(links, requester, Kind::Request, |links, requester, peer: PeerId| {

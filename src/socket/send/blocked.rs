@@ -1,4 +1,7 @@
 //! Sends that found no room: calls that wait for it, and tokens that say when to try again.
+//!
+//! A call that is woken needs a moment to run, in which a busy sender would fill the queue again,
+//! every time. So a new send gives way to the calls that are *due*: woken for room, and yet to try.
 
 use foldhash::HashMap;
 use slab::Slab;
@@ -9,9 +12,9 @@ use crate::error::{Result, errno};
 use crate::link::Peer;
 use crate::message::{Kind, RoutingId};
 use crate::options::SocketType;
-use crate::socket::guard::SocketGuard;
+use crate::socket::guard::{SocketGuard, is_thread_mid_call};
 use crate::socket::rpc::completions::Completions;
-use crate::socket::state::{State, Want};
+use crate::socket::state::{State, StateParts, Want};
 use crate::sys::Time;
 
 /// The one wait for room. It calls `retry` whenever that may help, until it meets no obstacle
@@ -28,10 +31,10 @@ pub fn wait_for_room(
 ) -> Result<Option<Obstacle>> {
     loop {
         let blocked = guard.parts().blocked;
-        let progress = blocked.progress;
-        let key = blocked.calls.insert(BlockedCall { target: target.map(Into::into), errno: 0 });
+        let (progress, key) = (blocked.progress, blocked.add_call(target, obstacle));
         let has_progressed = guard.wait(Want::Progress(progress), deadline);
-        match (guard.parts().blocked.calls.remove(key).errno, has_progressed?) {
+        let StateParts { blocked, requester, .. } = guard.parts();
+        match (blocked.remove_call(key, requester.completions_mut()), has_progressed?) {
             (0, true) => {}
             (0, false) => return Ok(Some(obstacle)),
             (errno::ENOENT, _) => return Err(error!(ENOENT, "the target has been removed")),
@@ -56,6 +59,13 @@ pub struct BlockedSends {
     /// By the routing id that they wait for; the empty one stands for any peer.
     tokens: HashMap<RoutingId, Vec<WaitToken>>,
     calls: Slab<BlockedCall>,
+    /// How many of them wait for room, and how many of those are due.
+    awaiting_room: usize,
+    due: usize,
+    /// The value of `progress` at which they last became due.
+    due_at: u64,
+    /// The targets of the sends that have given way.
+    given_way: Vec<Option<RoutingId>>,
 }
 
 struct WaitToken {
@@ -66,8 +76,16 @@ struct WaitToken {
 
 struct BlockedCall {
     target: Option<RoutingId>,
+    /// If it waits for room, the value that `progress` had as it began to.
+    awaits_room_since: Option<u64>,
     /// Set when its target has gone for good.
     errno: i32,
+}
+
+impl BlockedCall {
+    fn is_due(&self, due_at: u64) -> bool {
+        self.awaits_room_since.is_some_and(|since| since < due_at)
+    }
 }
 
 impl BlockedSends {
@@ -79,6 +97,61 @@ impl BlockedSends {
     #[inline]
     pub fn note_progress(&mut self) {
         self.progress += 1;
+        (self.due, self.due_at) = (self.awaiting_room, self.progress);
+    }
+
+    #[inline(always)]
+    pub fn has_due_calls(&self) -> bool {
+        self.due > 0
+    }
+
+    /// Whether a new send to `target` is to find no room. Progress follows once the due calls have
+    /// had their try.
+    #[inline(always)]
+    pub fn gives_way(&mut self, target: Option<&[u8]>) -> bool {
+        self.has_due_calls() && self.gives_way_to_due_calls(target)
+    }
+
+    #[cold]
+    fn gives_way_to_due_calls(&mut self, target: Option<&[u8]>) -> bool {
+        let target = target.map(RoutingId::from);
+        // A free function that sends may be running inside the very call that is due.
+        let gives_way = self.has_due_call_for(&target) && !is_thread_mid_call();
+        if gives_way && !self.given_way.contains(&target) {
+            self.given_way.push(target);
+        }
+        gives_way
+    }
+
+    fn has_due_call_for(&self, target: &Option<RoutingId>) -> bool {
+        self.calls.iter().any(|(_, call)| call.target == *target && call.is_due(self.due_at))
+    }
+
+    fn add_call(&mut self, target: Option<&[u8]>, obstacle: Obstacle) -> usize {
+        let awaits_room_since = (obstacle == Obstacle::NoRoom).then_some(self.progress);
+        self.awaiting_room += usize::from(awaits_room_since.is_some());
+        self.calls.insert(BlockedCall {
+            target: target.map(Into::into),
+            awaits_room_since,
+            errno: 0,
+        })
+    }
+
+    /// The call has its try under this hold of the lock. Returns its errno.
+    fn remove_call(&mut self, key: usize, completions: &mut Completions) -> i32 {
+        let call = self.calls.remove(key);
+        self.awaiting_room -= usize::from(call.awaits_room_since.is_some());
+        self.due -= usize::from(call.is_due(self.due_at));
+        if let Some(index) = self.given_way.iter().position(|target| *target == call.target)
+            && !self.has_due_call_for(&call.target)
+        {
+            // This makes no call due, or two that are stuck would keep waking each other.
+            self.progress += 1;
+            if let Some(target) = self.given_way.swap_remove(index) {
+                self.complete_tokens(completions, &target, 0, |_| true);
+            }
+        }
+        call.errno
     }
 
     pub fn has_tokens(&self) -> bool {

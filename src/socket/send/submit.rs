@@ -33,13 +33,13 @@ pub fn send(
 /// Adds a record to a batch that is sure to be written. False leaves it to the general path.
 #[inline(always)]
 fn send_fast(state: &mut State, target: Option<&[u8]>, parts: &[Message]) -> bool {
-    let StateParts { links, pattern, requester, .. } = state.parts();
+    let StateParts { links, pattern, requester, blocked, .. } = state.parts();
     let Ok(head) = head_of(Kind::Data, parts) else { return false };
     if run_peer(links, pattern, Kind::Data, target).is_some() {
         return links.extend_run(&head, parts);
     }
     match (pattern, target) {
-        (Pattern::Dealer(dealer), None) => dealer.send_to_next(
+        (Pattern::Dealer(dealer), None) if !blocked.has_due_calls() => dealer.send_to_next(
             links,
             requester,
             Kind::Data,
@@ -116,9 +116,12 @@ pub fn try_submit(
     record: &mut Outgoing<'_>,
     terms: &mut Submit,
 ) -> Result<Choice> {
-    let StateParts { links, peers, pattern, requester, .. } = state.parts();
+    let StateParts { links, peers, pattern, requester, blocked, .. } = state.parts();
     if record.head.kind == Kind::Request {
         requester.completions().check_slot()?;
+    }
+    if !record.has_waited && blocked.gives_way(Some(record.target.unwrap_or_default())) {
+        return Ok(Choice::Blocked(Obstacle::NoRoom));
     }
     let choice = pattern.choose(links, peers, requester, record, terms.wait)?;
     let Choice::Peer(peer) = choice else { return Ok(choice) };
