@@ -2085,7 +2085,7 @@ zlink_config_result_t zlink_check_endpoints(void *s, const zlink_routing_id_t *t
 // OK once peers have stopped sending, the program has received and answered everything, and the
 // answers have been delivered. From then on, a receive that finds nothing gives TERMINATED. If
 // `timeout_ms` (-1 is for ever) passes first, the result is INVALID_STATE with ETIMEDOUT, and the
-// drain goes on. A client that reads none of its replies for 30 s is disconnected. An addition.
+// drain goes on. A client that takes nothing for 30 s is disconnected. An addition.
 zlink_config_result_t zlink_drain(void *s, int timeout_ms);
 
 // Asks the zlink_proxy that is using `s` to finish the requests that it has taken, and then return

@@ -51,8 +51,24 @@ TEST_EACH_RAW(d05_a_drain_gives_up_a_client_that_reads_nothing_for_30_s) {
         CHECK_OK(zlink_drain(server, MAX_WAIT_MS));
         const zlink_counters_t totals = totals_of(server);
         CHECK_EQ(totals.dropped[ZLINK_DROP_UNSENT], 1);
-        CHECK_CONTAINS(totals.last_failure, "read nothing");
+        CHECK_CONTAINS(totals.last_failure, "took nothing");
     }
+}
+
+TEST_EACH_RAW(d05_sending_more_to_a_frozen_client_gives_it_no_more_time) {
+    void *server = test_socket(ZLINK_SOCKET_ROUTER);
+    raw_t *peer = zmp_join(server, transport, ZLINK_SOCKET_DEALER).application;
+    const incoming_t late[] = {ask(server, peer, 2), ask(server, peer, 3)};
+    send_reply(server, ask(server, peer, 1), RECORD(random_bytes(LARGE, 1)));
+    /* By then the kernels have taken all that they will. */
+    for (int i = 0; i < 3; i++) expect_draining_after(server, 3);
+    CHECK_CONTAINS(zlink_last_error(), "has yet to take all that it was sent");
+    for (size_t i = 0; i < COUNT_OF(late); i++) {
+        send_reply(server, late[i], PARTS("done"));
+        expect_draining_after(server, 9);
+    }
+    skipped_seconds += 13;
+    CHECK_OK(zlink_drain(server, MAX_WAIT_MS));
 }
 
 TEST_EACH_RAW(a11_a_drain_keeps_a_client_that_reads_slowly_and_one_that_waits_for_its_reply) {

@@ -189,7 +189,7 @@ pub unsafe extern "C" fn zlink_check_endpoints(
 /// OK once peers have stopped sending, the program has received and answered everything, and the
 /// answers have been delivered. From then on, a receive that finds nothing gives TERMINATED. If
 /// `timeout_ms` (-1 is for ever) passes first, the result is INVALID_STATE with ETIMEDOUT, and the
-/// drain goes on. A client that reads none of its replies for 30 s is disconnected. An addition.
+/// drain goes on. A client that takes nothing for 30 s is disconnected. An addition.
 #[unsafe(no_mangle)]
 pub extern "C" fn zlink_drain(s: *mut c_void, timeout_ms: c_int) -> zlink_config_result_t {
     status(|| socket(s)?.drain(timeout_ms))

@@ -60,6 +60,7 @@ use batch::policy::FlushPolicy;
 use batch::run::{self, SendRun};
 use connection::direct::{self, DirectPolicy};
 use connection::rings::{self, PolledRings};
+use connection::state::Connection;
 use connection::table::{Connections, both};
 use connection::{close, drive, read, watchdog};
 use endpoint::table::Endpoints;
@@ -557,13 +558,19 @@ impl Links {
         self.connections.iter().any(|(_, connection)| connection.is_handshaking())
     }
 
-    /// The bytes that have been sent to a peer, and that its kernel does not have yet.
-    pub fn undelivered(&self, peer: PeerId) -> usize {
+    fn connections_of(&self, peer: PeerId) -> impl Iterator<Item = &Connection> {
         let lanes = self.peers[peer].channel().lanes().into_iter();
-        lanes
-            .flat_map(|(one, other)| both(one, other))
-            .map(|id| self.connections[id].undelivered())
-            .sum()
+        lanes.flat_map(|(one, other)| both(one, other)).map(|id| &self.connections[id])
+    }
+
+    /// A count that grows only as the peer's kernel takes bytes.
+    pub fn delivered_to(&self, peer: PeerId) -> i64 {
+        self.connections_of(peer).map(Connection::delivered).sum()
+    }
+
+    /// Whether the peer's kernel has all that was sent to it.
+    pub fn has_delivered_all(&self, peer: PeerId) -> bool {
+        self.connections_of(peer).all(Connection::is_acknowledged)
     }
 
     /// Whether every peer's kernel has all that was sent to it, so that even an exit loses nothing.

@@ -139,6 +139,7 @@ pub struct Outbox {
     sealed_len: usize,
     /// How much of the oldest batch has been written.
     written: usize,
+    total_written: u64,
     sealed_cost: usize,
     sealed_records: usize,
     has_had_shared: bool,
@@ -442,6 +443,10 @@ impl Outbox {
         self.sealed_cost + self.open.cost
     }
 
+    pub fn total_written(&self) -> u64 {
+        self.total_written
+    }
+
     pub fn records(&self) -> usize {
         self.sealed_records + self.open.records
     }
@@ -500,6 +505,7 @@ impl Outbox {
     /// Notes that the next `count` bytes have been written.
     pub fn advance(&mut self, count: usize) {
         self.written += count;
+        self.total_written += count as u64;
         if !self.sealed.is_empty() {
             self.drop_written_batches();
         }

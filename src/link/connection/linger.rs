@@ -22,8 +22,8 @@ pub struct Linger {
     /// Only the peer's own close shows that it has read what was sent.
     awaits_close: bool,
     stall: Option<Stall>,
-    /// What the other lane had left to deliver, when it was last there.
-    sibling_left: usize,
+    /// What the other lane had delivered, when it was last there.
+    sibling_delivered: i64,
     /// By then every request in the outbox has timed out.
     requests_end: Time,
 }
@@ -42,12 +42,12 @@ enum Step {
 #[derive(Clone, Copy)]
 pub struct Sibling {
     is_acknowledged: bool,
-    left: usize,
+    delivered: i64,
 }
 
 impl Sibling {
     pub fn of(connection: &Connection) -> Self {
-        Self { is_acknowledged: connection.is_acknowledged(), left: connection.undelivered() }
+        Self { is_acknowledged: connection.is_acknowledged(), delivered: connection.delivered() }
     }
 }
 
@@ -59,7 +59,7 @@ impl Linger {
             check_ms: 1,
             awaits_close: false,
             stall: None,
-            sibling_left: 0,
+            sibling_delivered: 0,
             requests_end: Time::NEVER,
         }
     }
@@ -106,10 +106,10 @@ impl Linger {
         }
         let all_written = self.step != Step::Writing && connection.is_flushed();
         let delivered = all_written && !self.awaits_close && connection.is_acknowledged();
-        self.sibling_left = sibling.map_or(self.sibling_left, |sibling| sibling.left);
-        let left = || connection.undelivered() + self.sibling_left;
+        self.sibling_delivered = sibling.map_or(self.sibling_delivered, |it| it.delivered);
+        let count = || Some(connection.delivered() + self.sibling_delivered);
         let is_over = now >= self.until
-            || self.stall.as_mut().is_some_and(|stall| stall.has_lasted(left, now));
+            || self.stall.as_mut().is_some_and(|stall| stall.has_lasted(count, now));
         if !alive || delivered || is_over || connection.is_readable() && !connection.discard_input()
         {
             return None;

@@ -690,9 +690,9 @@ impl Connection {
         self.writable && self.outbox.is_empty()
     }
 
-    /// The bytes that the outbox and our kernel hold.
-    pub fn undelivered(&self) -> usize {
-        self.outbox.len() + self.stream.unacknowledged()
+    /// A count that grows only as the peer's kernel takes bytes. What layers add can make it fall.
+    pub fn delivered(&self) -> i64 {
+        self.outbox.total_written() as i64 - self.stream.unacknowledged() as i64
     }
 
     /// Whether the peer's kernel has everything.

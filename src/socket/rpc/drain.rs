@@ -153,16 +153,12 @@ impl Drain {
         Outlook::MayBringMore
     }
 
-    /// Whether a client has long taken none of what waits for it. A pause is holding `held` bytes.
-    fn has_stopped_reading(&mut self, links: &Links, peer: PeerId, held: usize, now: Time) -> bool {
+    /// Whether a client has long taken none of what waits for it, in its queue or `held` for a pause.
+    fn has_stopped_reading(&mut self, links: &Links, peer: PeerId, held: bool, now: Time) -> bool {
         let stall = self.peers.entry(peer).stall.get_or_insert_with(|| Stall::new(UNREAD_MS));
-        let left = || links.undelivered(peer) + held;
-        if !(links[peer].is_client() || held > 0) || !stall.has_lasted(left, now) {
-            return false;
-        }
-        // One that has had nothing to read starts afresh.
-        *stall = Stall::new(UNREAD_MS);
-        left() > 0
+        let delivered =
+            || (held || !links.has_delivered_all(peer)).then(|| links.delivered_to(peer));
+        (held || links[peer].is_client()) && stall.has_lasted(delivered, now)
     }
 
     fn is_still_calling(&self, peer: &Peer, now: Time) -> bool {
@@ -199,9 +195,13 @@ pub fn drain(socket: Socket, timeout_ms: i32) -> Result<()> {
         return Ok(());
     }
     let (unanswered, unread) = (responder.live(), links.snapshot().waiting);
+    let behind = links.peers().find(|&(peer, _)| !links.has_delivered_all(peer));
+    let behind = behind
+        .map(|(_, peer)| format!("; {} has yet to take all that it was sent", peer.address()));
     Err(error!(
         ETIMEDOUT,
-        "still draining, with {unanswered} requests unanswered and {unread} records unread"
+        "still draining, with {unanswered} requests unanswered and {unread} records unread{}",
+        behind.unwrap_or_default()
     ))
 }
 
@@ -212,8 +212,8 @@ pub fn check(state: &mut State, now: Time) {
     let mut is_idle = true;
     for peer in state.links().live_peers() {
         let StateParts { links, backlogs, drain, .. } = state.parts();
-        if drain.has_stopped_reading(links, peer, backlogs.held_bytes(Some(peer)), now) {
-            let why = error!(ETIMEDOUT, "the client read nothing for {UNREAD_MS} ms of a drain");
+        if drain.has_stopped_reading(links, peer, backlogs.held_for(peer) > 0, now) {
+            let why = error!(ETIMEDOUT, "the client took nothing for {UNREAD_MS} ms of a drain");
             links.close_peer(peer, CloseReason::Rejected(why));
             continue;
         }
