@@ -33,8 +33,6 @@ pub use zmp::Zmp;
 #[cfg(feature = "capture")]
 pub use zmp::capture::ZmpCapture;
 
-use std::sync::Arc;
-
 use crate::error::{Error, Result};
 use crate::message::{
     Exception, Head, Message, PartialPayload, RecordQueue, RoutingId, Scratch, SlotSet,
@@ -175,7 +173,7 @@ pub struct Io<'a> {
     /// Requests that the protocol answered or dropped by itself for lack of room. It adds to this.
     pub turned_away: u64,
     /// The memory that the input lies in, if a queue may keep it.
-    pub read: Option<Arc<Scratch>>,
+    pub read: Option<Scratch>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -1,7 +1,5 @@
 //! Reading a connection and feeding its protocol.
 
-use std::sync::Arc;
-
 use super::state::{Input, Phase};
 use super::table::ConnectionId;
 use super::{drive, handshake};
@@ -91,11 +89,10 @@ pub fn read(links: &mut Links, id: ConnectionId, now: Time) -> Result<bool, Faul
     let limited = connection.peer().filter(|_| connection.lane() == 0);
     let room = limited.map_or(READ_BYTES, |peer| links.peers[peer].receive_room());
     match connection.read(&mut scratch[..room.clamp(READ_BYTES_MIN, most)])? {
-        Input::Bytes(len) if len >= Scratch::WORTH_KEEPING => {
-            let read = Arc::new(scratch);
-            decode_from(links, id, &read[..len], Some(&read), now).map(|()| true)
+        Input::Bytes(len) => {
+            let read = (len >= Scratch::WORTH_KEEPING).then_some(&scratch);
+            decode_from(links, id, &scratch[..len], read, now).map(|()| true)
         }
-        Input::Bytes(len) => decode(links, id, &scratch[..len], now).map(|()| true),
         Input::End => {
             with_io(links, id, now, |protocol, io| protocol.finish(io))?;
             if links.connections[id].half_close(now) {
@@ -119,7 +116,7 @@ fn decode_from(
     links: &mut Links,
     id: ConnectionId,
     mut input: &[u8],
-    read: Option<&Arc<Scratch>>,
+    read: Option<&Scratch>,
     mut now: Time,
 ) -> Result<(), Fault> {
     while let Some(event) = with_io(links, id, now, |protocol, io| {

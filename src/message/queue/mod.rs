@@ -12,7 +12,6 @@ use std::borrow::Borrow;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
-use std::sync::Arc;
 use std::thread::LocalKey;
 use std::{iter, ptr, slice};
 
@@ -65,7 +64,7 @@ struct FramesAt {
     /// Offsets in `read`, or without that from the end of this.
     start: usize,
     end: usize,
-    read: Option<Arc<Scratch>>,
+    read: Option<Scratch>,
 }
 
 impl FramesAt {
@@ -75,14 +74,14 @@ impl FramesAt {
 
     /// `None` unless `bytes` lie in `read`, and are enough to keep it for.
     #[inline]
-    fn within(read: &Arc<Scratch>, bytes: &[u8]) -> Option<Self> {
+    fn within(read: &Scratch, bytes: &[u8]) -> Option<Self> {
         let start = bytes.as_ptr().addr().checked_sub(read.as_ptr().addr())?;
         let end = start + bytes.len();
         (bytes.len() >= Scratch::WORTH_KEEPING && end <= read.len()).then(|| Self {
             word: FRAMES,
             start,
             end,
-            read: Some(Arc::clone(read)),
+            read: Some(read.clone()),
         })
     }
 
@@ -325,7 +324,7 @@ impl RecordQueue {
     pub fn push_frames(
         &mut self,
         frames: Frames<'_>,
-        read: Option<&Arc<Scratch>>,
+        read: Option<&Scratch>,
         (records, parts): (usize, u32),
         deadline: Deadline,
     ) -> Result<()> {

@@ -43,7 +43,7 @@ fn a_read_is_kept_only_if_its_frames_fill_half_of_it_and_only_until_they_have_le
         frame.fill(number as u8);
         frame[..8].copy_from_slice(&Frames::header(FRAME as u32 - 8, 0)[..8]);
     }
-    let (read, half) = (Arc::new(read), Scratch::WORTH_KEEPING / FRAME);
+    let half = Scratch::WORTH_KEEPING / FRAME;
     let (mut queue, elsewhere) = (RecordQueue::default(), read.to_vec());
     let mut numbers = Vec::new();
     for (bytes, records, kept) in [
@@ -55,7 +55,7 @@ fn a_read_is_kept_only_if_its_frames_fill_half_of_it_and_only_until_they_have_le
     ] {
         let frames = Frames::new(Kind::Data, &bytes[records.start * FRAME..records.end * FRAME]);
         queue.push_frames(frames, Some(&read), (records.len(), 1), Deadline::default()).unwrap();
-        assert_eq!(Arc::strong_count(&read) - 1, kept);
+        assert_eq!(read.holders() - 1, kept);
         assert_eq!(queue.held_bytes(), queue.heap_bytes() + kept * SCRATCH_BYTES);
         numbers.extend(records);
     }
@@ -63,9 +63,9 @@ fn a_read_is_kept_only_if_its_frames_fill_half_of_it_and_only_until_they_have_le
     for &number in &numbers[..numbers.len() - 1] {
         queue.pop(|_, part| assert_eq!(*part, [number as u8; FRAME - 8])).unwrap();
     }
-    assert_eq!((queue.len(), Arc::strong_count(&read)), (1, 2));
+    assert_eq!((queue.len(), read.holders()), (1, 2));
     drop(queue);
-    assert_eq!(Arc::strong_count(&read), 1);
+    assert_eq!(read.holders(), 1);
 }
 
 #[test]
