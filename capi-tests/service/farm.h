@@ -28,7 +28,7 @@ typedef struct {
     identity_t identity;
     pid_t process;
     atomic_int job_us;
-    atomic_bool may_start, must_drain, fails, hangs_in_jobs, hangs_between_jobs;
+    atomic_bool may_start, must_drain, fails, hangs_in_jobs, hangs_between_jobs, has_hung;
     atomic_uint jobs;
 } server_t;
 
@@ -43,13 +43,18 @@ struct farm {
 
 /* ---- In a server's process ---- */
 
+static inline void hang_while(server_t *server, const atomic_bool *hangs) {
+    for (; *hangs; sleep_ms(1)) server->has_hung = true;
+}
+
 static inline void run_job(server_t *server, char kind) {
     farm_t *farm = server->farm;
     server->jobs++;
     const unsigned earlier = farm->jobs++;
     if (kind == MARKED_JOB) farm->jobs_at_mark = earlier;
     if (kind == LONG_JOB) farm->is_long_job_running = true;
-    while (server->hangs_in_jobs || (kind == LONG_JOB && !farm->may_end_long_job)) sleep_ms(1);
+    hang_while(server, &server->hangs_in_jobs);
+    while (kind == LONG_JOB && !farm->may_end_long_job) sleep_ms(1);
     if (server->job_us) usleep(server->job_us);
 }
 
@@ -99,7 +104,7 @@ static inline void serve_jobs(void *argument) {
         run_job(server, last_byte(job.parts, job.part_count));
         init_parts(reply, count, server->number);
         zlink_reply(router, &job.source, job.token, reply, count);
-        while (server->hangs_between_jobs) sleep_ms(1);
+        hang_while(server, &server->hangs_between_jobs);
     }
     CHECK(server->must_drain);
     CHECK_OK(pthread_join(drainer, NULL));

@@ -48,8 +48,7 @@ TEST_ROUTES(d19_a_frozen_server_gets_no_calls_and_has_its_share_again_once_it_th
 
 static void hang_and_recover(client_t *client, server_t *server, atomic_bool *hangs) {
     *hangs = true;
-    const unsigned before = server->jobs;
-    while (server->jobs == before) {
+    while (!server->has_hung) {
         submit_job(client, QUICK_JOB, scaled_ms(STALLED_AFTER_MS) / 2);
         collect(client, 2);
     }
