@@ -15,7 +15,7 @@ use zlink::socket::{Completion, Delivery, Ran, Receive, Socket, Submit, request_
 use zlink::transport::EndpointUse;
 
 use crate::cli::{self, Link};
-use crate::dialling::loss;
+use crate::dialling::{awaits_greeting, loss};
 use crate::input::{EACH_INPUT, each_record};
 use crate::output::text;
 use crate::session::{GLANCE, Session};
@@ -183,6 +183,10 @@ pub fn refusal(socket: Socket, error: Error) -> Error {
         Ok(snapshot) if snapshot.peers == 0 => loss(socket).unwrap_or(error),
         Ok(snapshot) if snapshot.queued > 0 && error.errno() == errno::EAGAIN => {
             full_queue(snapshot.queued)
+        }
+        // The peer is a redial that has only just connected, and will fail as the others did.
+        _ if error.errno() == errno::EAGAIN && awaits_greeting(socket) => {
+            loss(socket).unwrap_or(error)
         }
         _ => error,
     }
