@@ -17,9 +17,7 @@ static link_t with_keep_alive(link_t link) {
 }
 
 static void vanish(link_t link, tcp_end_t end) {
-    const int fd = tcp_descriptor(link.endpoint, end);
-    WAIT_UNTIL(unacknowledged_bytes(fd) == 0);
-    go_silent(fd);
+    vanish_when_idle(tcp_descriptor(link.endpoint, end));
 }
 
 static void expect_given_up(link_t link) {

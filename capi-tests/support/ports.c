@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 enum { LOWEST_PORT = 10240, BLOCK_PORTS = 256, BLOCKS = (65536 - LOWEST_PORT) / BLOCK_PORTS };
+/* The search takes steps of this many blocks, which has no factor in common with BLOCKS. With steps
+ * of one, every search that starts in the kernel's range would end at the same block. */
+enum { STRIDE = 109 };
 
 static int first_port;
 static int turn_at_test_start;
@@ -39,7 +42,7 @@ void claim_port_block(void) {
     CHECK(turn != MAP_FAILED && lock >= 0);
     /* The second lap is for a host whose kernel chooses among all ports. */
     for (int i = 0; i < 2 * BLOCKS; i++) {
-        first_port = LOWEST_PORT + (getpid() + i) % BLOCKS * BLOCK_PORTS;
+        first_port = LOWEST_PORT + (getpid() + i * STRIDE) % BLOCKS * BLOCK_PORTS;
         if ((i >= BLOCKS || !is_ephemeral(first_port)) && take_lock(lock, first_port))
             return;
     }

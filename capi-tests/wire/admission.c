@@ -1,9 +1,8 @@
 /* Zlink-Extensions, and what its key and ping decide: who replaces whom, and which lanes pair. */
+#include "silence.h"
 #include "wire.h"
 
 #include <arpa/inet.h>
-#include <linux/filter.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #define PING zmp_control(BYTES("WEIGHTPNG?"))
@@ -134,14 +133,6 @@ TEST_EACH_RAW(d14_a_holder_that_answers_its_ping_keeps_its_place) {
     expect_replies_on(router, holder, holder);
 }
 
-/* The kernel drops every packet for this socket, as a host without power does. */
-static void vanish(raw_t *peer) {
-    int unacknowledged; /* It would go on sending these again. */
-    WAIT_UNTIL(ioctl(peer->fd, TIOCOUTQ, &unacknowledged) == 0 && unacknowledged == 0);
-    const struct sock_fprog drop_all = {1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0)};
-    CHECK_OK(setsockopt(peer->fd, SOL_SOCKET, SO_ATTACH_FILTER, &drop_all, sizeof drop_all));
-}
-
 /* Each takes the whole time that a holder has to answer, so they run side by side. */
 TEST(d14_a_dead_connection_gives_way_to_another_socket) {
     skip_if_emulated("does not pass TCP_INFO on");
@@ -167,7 +158,7 @@ TEST(d14_a_dead_connection_gives_way_to_another_socket) {
             await_readiness(hubs[i], ZLINK_POLLIN);
         }
         if (i == VANISHED || i == VANISHED_PAIR)
-            vanish(old);
+            vanish_when_idle(old->fd);
         newcomers[i] = named_socket(is_pair ? PAIR : DEALER, "twin");
         connect_to(newcomers[i], i == MUTE_FOR_INPROC ? bind_any(hubs[i], INPROC) : endpoint);
     }
