@@ -113,25 +113,31 @@ enum { CLIENTS = 200, STAYING = 10, DESCRIPTOR_LIMIT = 64 };
 
 typedef struct {
     const char *endpoint;
-    const int *to_crowd;
+    const int *to_crowd, *from_crowd;
     const struct rlimit *usual_limit;
 } crowd_t;
 
-static void await_word(const crowd_t *crowd) {
-    CHECK_EQ(read(crowd->to_crowd[0], &(char){0}, 1), 1);
+static void say_word(const int *pipe) {
+    CHECK_EQ(write(pipe[1], "", 1), 1);
 }
 
-/* Dials in a crowd. At the first word all leave but the last few, who stay until the second. */
+static void await_word(const int *pipe) {
+    CHECK_EQ(read(pipe[0], &(char){0}, 1), 1);
+}
+
+/* Dials in a crowd, and says when all have. At the first word all leave but the last few, who stay
+ * until the second. */
 static void be_a_crowd(void *argument) {
     const crowd_t *crowd = argument;
     raw_t *clients[CLIENTS];
     CHECK_OK(setrlimit(RLIMIT_NOFILE, crowd->usual_limit));
     for (int i = 0; i < CLIENTS; i++)
         clients[i] = raw_dial(crowd->endpoint);
-    await_word(crowd);
+    say_word(crowd->from_crowd);
+    await_word(crowd->to_crowd);
     for (int i = 0; i < CLIENTS - STAYING; i++)
         raw_close(clients[i]);
-    await_word(crowd);
+    await_word(crowd->to_crowd);
 }
 
 /* These take the place of libc's, to count the calls that a busy loop would make. */
@@ -157,22 +163,24 @@ TEST_EACH_SERVER(p09_a_server_out_of_descriptors_says_so_rests_serves_and_recove
     set_int(server->socket, ZLINK_OPT_BACKLOG, 2 * CLIENTS);
     layered_t *regular = join_server(server, "regular");
     struct rlimit *usual = test_alloc(sizeof *usual);
-    const crowd_t crowd = {server->endpoint, test_pipe(), usual};
+    const crowd_t crowd = {server->endpoint, test_pipe(), test_pipe(), usual};
     CHECK_OK(getrlimit(RLIMIT_NOFILE, usual));
     defer(STAGE_ABANDON, restore_limit, usual);
     CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, usual->rlim_max}));
     const pid_t child = start_child(be_a_crowd, (void *)&crowd);
     CHECK_EQ(await_event(server->socket, ZLINK_EVENT_ACCEPT_FAILED).value, EMFILE);
     CHECK_FAILS(zlink_socket(test_context(), ZLINK_SOCKET_PAIR), NULL, EMFILE);
+    /* Each arrival rightly costs a poll and an accept, so the server can rest only after the last. */
+    await_word(crowd.from_crowd);
     expect_serves(server, regular);
     CHECK_GT(polls_and_accepts, 0);
     const int64_t calls = polls_and_accepts, began = now_ms();
     sleep_ms(400);
     /* Fewer than one a millisecond. A busy loop makes hundreds. */
     CHECK_LT(polls_and_accepts - calls, now_ms() - began);
-    CHECK_EQ(write(crowd.to_crowd[1], "", 1), 1);
+    say_word(crowd.to_crowd);
     for (int i = 0; i < 1 + CLIENTS; i++)
         await_event(server->socket, ZLINK_EVENT_ACCEPTED);
-    CHECK_EQ(write(crowd.to_crowd[1], "", 1), 1);
+    say_word(crowd.to_crowd);
     expect_child_passes(child);
 }

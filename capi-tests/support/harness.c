@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,6 +41,7 @@ static int slowdown = 1;
 static char **arguments;
 static pid_t runner;
 static timer_t watchdog;
+static struct rlimit descriptor_limit;
 static char current_note[256];
 
 void register_test(const char *name, test_fn *run, const void *first, const char *first_label,
@@ -112,6 +114,8 @@ static _Noreturn void abandon_test(void) {
         char progress[64];
         snprintf(progress, sizeof progress, "%d %d %d %d", current + 1, passed, failed + 1, skipped);
         setenv(RESUME_VARIABLE, progress, 1);
+        /* A limit that the failed test has lowered would outlast the exec, and fail the rest. */
+        setrlimit(RLIMIT_NOFILE, &descriptor_limit);
         remove_temp_folder();
         exec_program(arguments);
     }
@@ -224,6 +228,7 @@ int main(int count, char **values) {
     unsetenv(RESUME_VARIABLE);
     arguments = values;
     runner = getpid();
+    getrlimit(RLIMIT_NOFILE, &descriptor_limit);
     setvbuf(stdout, NULL, _IOLBF, 0);
     catch_crashes_and_overruns();
     claim_port_block();
