@@ -1,5 +1,6 @@
 /* A thread that waits for room gets it, though another thread keeps the queue full. */
 #include "scenarios.h"
+#include "topics.h"
 
 enum { LIMIT = 4 * KIB, SIZE = 1000, ROUNDS = 8 };
 
@@ -36,10 +37,83 @@ TEST(room_goes_to_the_thread_that_has_waited_for_it) {
     }
 }
 
-TEST(room_at_a_subscriber_goes_to_the_publishing_thread_that_has_waited_for_it) {
+static link_t lossless_publisher(void) {
     const link_t link = open_small_link(pairing_named("pub-sub"), INPROC, LIMIT);
     CHECK_OK(zlink_set_pub_option(link.sender, ZLINK_PUB_OPT_NODROP, &(int){1}, sizeof(int)));
-    expect_waiter_first(link, SEND_WAIT);
+    return link;
+}
+
+TEST(room_at_a_subscriber_goes_to_the_publishing_thread_that_has_waited_for_it) {
+    expect_waiter_first(lossless_publisher(), SEND_WAIT);
+    expect_waiter_first(lossless_publisher(), SEND_NOW);
+}
+
+/* Each time that the other subscriber makes room, the waiting thread is woken to try again. */
+TEST(a_publish_gives_no_way_to_a_thread_that_waits_for_other_subscribers) {
+    const link_t stuck = lossless_publisher();
+    void *other = joined_subscriber(stuck.sender, INPROC, "other");
+    subscribe_and_wait(other, stuck.sender, "other");
+    const record_t record = RECORD(random_bytes(SIZE, 1));
+    int queued = 0;
+    while (try_send_number(stuck, 0, SIZE, SEND_NOW) == ZLINK_SUBMIT_OK) queued++;
+    call_t *waiter = blocked_call((call_t){.body = send_mark, .link = stuck});
+    for (int round = 0; round < ROUNDS; round++) {
+        int taken = 0;
+        while (try_publish(stuck.sender, "other", record, SEND_NOW) == ZLINK_SUBMIT_OK) taken++;
+        CHECK_GT(taken, 0);
+        for (; taken > 0; taken--) expect_publication(other, "other", record);
+    }
+    for (; queued > 0; queued--) CHECK_EQ(next_number(stuck), 0);
+    CHECK_OK(finish_call(waiter));
+}
+
+/* A ROUTER whose queue to its client is full, and a thread whose reply waits for room there. */
+typedef struct {
+    link_t to_client;
+    int queued;
+    call_t *waiter;
+    incoming_t next_request;
+} waiting_reply_t;
+
+static waiting_reply_t waiting_reply(void) {
+    const link_t link = open_small_link(pairing_named("dealer-router"), INPROC, LIMIT);
+    waiting_reply_t it = {.to_client = reversed(link)};
+    it.to_client.pairing = pairing_named("router-dealer");
+    send_request(link.sender, NULL, PARTS("first"));
+    send_request(link.sender, NULL, PARTS("next"));
+    incoming_t *first = test_alloc(sizeof *first);
+    *first = receive(link.receiver);
+    it.next_request = receive(link.receiver);
+    while (try_send_number(it.to_client, 0, SIZE, SEND_NOW) == ZLINK_SUBMIT_OK) it.queued++;
+    it.waiter = blocked_reply(link.receiver, first, RECORD(random_bytes(SIZE, 1)));
+    return it;
+}
+
+static void make_room(waiting_reply_t it) {
+    for (; it.queued > 0; it.queued--) CHECK_EQ(next_number(it.to_client), 0);
+}
+
+TEST(room_goes_to_a_reply_that_has_waited_before_it_goes_to_new_data) {
+    for (int round = 0; round < ROUNDS; round++) {
+        const waiting_reply_t it = waiting_reply();
+        make_room(it);
+        WAIT_UNTIL(try_send_number(it.to_client, 1, SIZE, round % 2 ? SEND_NOW : SEND_WAIT) ==
+                   ZLINK_SUBMIT_OK);
+        CHECK_EQ(next_number(it.to_client), 1);
+        CHECK_OK(try_completion(it.to_client.receiver, RECV_NOW, &(completion_t){0}));
+        CHECK_OK(finish_call(it.waiter));
+    }
+}
+
+TEST(room_goes_to_a_reply_that_has_waited_before_it_goes_to_a_new_reply) {
+    for (int round = 0; round < ROUNDS; round++) {
+        const waiting_reply_t it = waiting_reply();
+        make_room(it);
+        send_reply(it.to_client.sender, it.next_request, PARTS("next"));
+        CHECK_EQ(await_completion(it.to_client.receiver).record.parts[0].size, SIZE);
+        CHECK_BYTES(await_completion(it.to_client.receiver).record.parts[0], BYTES("next"));
+        CHECK_OK(finish_call(it.waiter));
+    }
 }
 
 TEST(a_send_that_has_given_way_is_told_when_to_try_again) {

@@ -11,10 +11,10 @@ use super::pattern::subscriptions::{change_as_data, parse_change};
 use super::recv::dispatch::{discard, dispatch, dispatch_again};
 use super::recv::sink::Record;
 use super::recv::take::{advance, next_peer, read_ahead, take};
-use super::rpc::reply::{self, reply_head, try_reply};
+use super::rpc::reply::{self, WhenFull, reply_head, try_reply};
 use super::rpc::request::outgoing_request;
 use super::send::admission::{Choice, Obstacle, Outgoing, Submit, head_of, is_paused};
-use super::send::blocked::wait_for_room;
+use super::send::blocked::{Destination, wait_for_room};
 use super::send::submit::{awaits_restart, submit_to_untried, try_submit};
 use super::state::{State, StateParts};
 use crate::error;
@@ -238,7 +238,13 @@ impl Relay {
     /// As [`Self::put`], waiting for room for as long as it takes.
     pub fn put_waiting(&mut self, record: &mut [Message]) -> Result<()> {
         while !self.put(record)? {
-            wait_for_room(&mut self.0, None, Time::NEVER, Obstacle::NoRoom, |_| Ok(None))?;
+            wait_for_room(
+                &mut self.0,
+                Destination::Unnamed,
+                Time::NEVER,
+                Obstacle::NoRoom,
+                |_| Ok(None),
+            )?;
         }
         Ok(())
     }
@@ -357,8 +363,15 @@ impl Relay {
     #[inline]
     pub fn reply(&mut self, reply: &mut Record) -> Result<()> {
         let mut head = reply_head(reply.extras.clone(), &reply.parts)?;
-        try_reply(&mut self.0, &reply.source, reply.token, &mut head, &mut reply.parts, false)
-            .map(drop)
+        try_reply(
+            &mut self.0,
+            &reply.source,
+            reply.token,
+            &mut head,
+            &mut reply.parts,
+            WhenFull::JoinBacklog,
+        )
+        .map(drop)
     }
 
     /// Frees the token of a reply that cannot be sent, if it is still live, and counts the reply.

@@ -11,7 +11,7 @@ use crate::message::{Head, Kind, Message};
 use crate::socket::Socket;
 use crate::socket::guard::{FastGuard, SocketGuard, deadline};
 use crate::socket::send::admission::{Obstacle, head_of};
-use crate::socket::send::blocked::wait_for_room;
+use crate::socket::send::blocked::{Destination, wait_for_room};
 use crate::socket::state::{State, StateParts};
 use crate::sys::Time;
 
@@ -70,9 +70,7 @@ pub fn publish_record(guard: &mut SocketGuard, record: &[Message], wait: bool) -
     publisher.match_audience(links, &record[0], &head)?;
     let mut has_waited = false;
     let is_full = !publisher.fan_out().full().is_empty();
-    // A call that is due may want other subscribers, so only a publish that can wait gives way.
-    let may_give_way = wait && links.options().nodrop && links.options().sndtimeo != 0;
-    if is_full || may_give_way && guard.parts().blocked.gives_way(None) {
+    if is_full || guard.parts().blocked.has_due_calls() && gives_way(guard) {
         guard.links_mut().count_blocked_submit();
         let mut call = WaitingPublish { guard, topic: &record[0], head: &head, has_waited };
         call.await_audience(wait)?;
@@ -82,6 +80,16 @@ pub fn publish_record(guard: &mut SocketGuard, record: &[Message], wait: bool) -
     let sent = publisher.send(links, &head, record);
     guard.schedule_flush();
     sent.map(|()| has_waited)
+}
+
+/// Whether the current publication is to leave its subscribers' room to a thread that has waited.
+#[cold]
+fn gives_way(state: &mut State) -> bool {
+    let is_awaited = publisher(state).is_some_and(|(publisher, _)| {
+        let (waits, fan_out) = publisher.waits_and_fan_out();
+        waits.takes_awaited_room(fan_out)
+    });
+    is_awaited && state.parts().blocked.gives_way(None)
 }
 
 /// A publish that some subscriber has no room for.
@@ -114,7 +122,9 @@ impl WaitingPublish<'_> {
             let (waits, fan_out) = publisher.waits_and_fan_out();
             Ok(must_wait(waits, fan_out, links).then_some(Obstacle::NoRoom))
         };
-        let has_run_out = wait_for_room(guard, None, deadline, Obstacle::NoRoom, retry)?.is_some();
+        let has_run_out =
+            wait_for_room(guard, Destination::Unnamed, deadline, Obstacle::NoRoom, retry)?
+                .is_some();
         Ok(has_run_out && retry(guard)?.is_some())
     }
 
@@ -123,9 +133,7 @@ impl WaitingPublish<'_> {
         let (nodrop, timeout) = (self.guard.options().nodrop, self.guard.options().sndtimeo);
         if nodrop {
             let deadline = deadline(wait, timeout);
-            if deadline == Time::ZERO
-                || self.wait_while(deadline, |_, it, _| !it.full().is_empty())?
-            {
+            if deadline == Time::ZERO || self.wait_for_all(deadline)? {
                 return Err(error!(EAGAIN, "a subscriber is at its ZLINK_OPT_SNDHWM"));
             }
         } else if wait && timeout != 0 {
@@ -134,6 +142,15 @@ impl WaitingPublish<'_> {
             self.keep_pace(now, now.after_ms(timeout))?;
         }
         Ok(())
+    }
+
+    /// Returns whether some subscriber was still full at the deadline.
+    fn wait_for_all(&mut self, deadline: Time) -> Result<bool> {
+        let (waits, fan_out, _) = self.parts()?;
+        let key = waits.begin_lossless(fan_out);
+        let is_full = self.wait_while(deadline, |waits, it, _| waits.retry_lossless(key, it));
+        self.parts()?.0.end_lossless(key);
+        is_full
     }
 
     fn keep_pace(&mut self, began: Time, deadline: Time) -> Result<()> {

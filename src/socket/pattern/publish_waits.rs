@@ -6,6 +6,9 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
+use slab::Slab;
+
 use super::fan_out::{FanOut, has_backlog};
 use super::pacer::Pacer;
 use crate::link::{Links, PeerId};
@@ -44,6 +47,9 @@ pub struct PublishWaits {
     budget_at: Time,
     /// How much of the [`RESERVE`] has been used since the budget was last renewed.
     overspent: Duration,
+    /// For each publish that waits under `ZLINK_PUB_OPT_NODROP`, the subscribers that were full at
+    /// its last try.
+    awaited: Slab<Vec<PeerId>>,
 }
 
 #[derive(Default)]
@@ -74,6 +80,27 @@ impl PublishWaits {
 
     pub fn note_room(&mut self, peer: PeerId) {
         self.subscribers[peer].is_stalled = false;
+    }
+
+    /// A publish begins to wait until no subscriber is full. Returns its key.
+    pub fn begin_lossless(&mut self, fan_out: &FanOut) -> usize {
+        self.awaited.insert(fan_out.full().to_vec())
+    }
+
+    /// It has tried again. Returns whether it has to go on waiting.
+    pub fn retry_lossless(&mut self, key: usize, fan_out: &FanOut) -> bool {
+        fan_out.full().clone_into(&mut self.awaited[key]);
+        !fan_out.full().is_empty()
+    }
+
+    pub fn end_lossless(&mut self, key: usize) {
+        self.awaited.remove(key);
+    }
+
+    /// Whether the current publication would take room that such a publish has been waiting for.
+    pub fn takes_awaited_room(&self, fan_out: &FanOut) -> bool {
+        let awaited: HashSet<_> = self.awaited.iter().flat_map(|(_, peers)| peers).collect();
+        fan_out.takers().iter().any(|peer| awaited.contains(peer))
     }
 
     /// When the pause that slows the publisher down ends, if one is due.

@@ -16,7 +16,7 @@ use crate::runtime::{self, DriverGuard};
 use crate::socket::Socket;
 use crate::socket::guard::SocketGuard;
 use crate::socket::send::admission::{Choice, Obstacle, Outgoing, Submit};
-use crate::socket::send::blocked::wait_for_room;
+use crate::socket::send::blocked::{Destination, wait_for_room};
 use crate::socket::send::submit::{awaits_restart, check_fail_fast, submit_to_untried, try_submit};
 use crate::socket::state::{State, StateParts, Want};
 use crate::sys::{NoCancel, Time};
@@ -160,7 +160,7 @@ fn wait_for_restart(guard: &mut SocketGuard, request: &mut Outgoing<'_>) -> Resu
         && awaits_restart(guard)
     {
         let next_look = until.min(now + RESTART_LOOK);
-        wait_for_room(guard, Some(&[]), next_look, Obstacle::NoPeer, |_| Ok(None))?;
+        wait_for_room(guard, Destination::Target(&[]), next_look, Obstacle::NoPeer, |_| Ok(None))?;
     }
     Ok(has_time(request))
 }
@@ -219,18 +219,24 @@ fn call_when_there_is_room(
     let (target, first, mut pending) = (request.target, obstacle, None);
     request.has_waited = true;
     let deadline = fix_deadline(request);
-    wait_for_room(guard, Some(target.unwrap_or_default()), deadline, first, |state| {
-        if has_time(request) {
-            match try_call(state, request)? {
-                Ok(queued) => pending = Some(queued),
-                Err(still) => {
-                    obstacle = still;
-                    check_fail_fast(state.links(), request, still).map_err(never_sent)?;
+    wait_for_room(
+        guard,
+        Destination::Target(target.unwrap_or_default()),
+        deadline,
+        first,
+        |state| {
+            if has_time(request) {
+                match try_call(state, request)? {
+                    Ok(queued) => pending = Some(queued),
+                    Err(still) => {
+                        obstacle = still;
+                        check_fail_fast(state.links(), request, still).map_err(never_sent)?;
+                    }
                 }
             }
-        }
-        Ok(pending.is_none().then_some(obstacle))
-    })?;
+            Ok(pending.is_none().then_some(obstacle))
+        },
+    )?;
     pending.ok_or_else(|| {
         let refusal = guard.links().refusal(target).filter(|_| obstacle == Obstacle::NoPeer);
         never_sent(refusal.unwrap_or_else(|| obstacle.error()))

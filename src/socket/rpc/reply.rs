@@ -10,7 +10,7 @@ use crate::socket::Socket;
 use crate::socket::guard::{FastGuard, SocketGuard, deadline};
 use crate::socket::recv::dispatch::{dispatch, dispatch_again};
 use crate::socket::send::admission::{Choice, Obstacle, head_of, is_paused};
-use crate::socket::send::blocked::wait_for_room;
+use crate::socket::send::blocked::{Destination, wait_for_room};
 use crate::socket::state::{State, StateParts};
 use crate::sys::rarely;
 
@@ -78,9 +78,10 @@ fn reply_slowly(
     let mut guard = fast.into_synced_guard();
     let state = &mut *guard;
     let mut head = reply_head(extras, parts)?;
-    let may_wait = state.options().is_set(Opt::Sndhwm);
+    let when_full =
+        if state.options().is_set(Opt::Sndhwm) { WhenFull::Wait } else { WhenFull::JoinBacklog };
     state.links_mut().count_submit();
-    match try_reply(state, source, token, &mut head, parts, may_wait)? {
+    match try_reply(state, source, token, &mut head, parts, when_full)? {
         Choice::Peer(peer) => state.links_mut().start_run(peer, Kind::Reply),
         Choice::Handled => {}
         Choice::Blocked(obstacle) => {
@@ -90,8 +91,18 @@ fn reply_slowly(
     Ok(())
 }
 
-/// Sends a reply and frees its token. If the client has no room, the reply joins its backlog
-/// ([`Choice::Handled`]), unless the caller `may_wait`.
+/// What becomes of a reply whose client has no room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WhenFull {
+    /// [`Choice::Handled`].
+    JoinBacklog,
+    /// [`Choice::Blocked`], also if the room is for calls that have been waiting.
+    Wait,
+    /// The same for a reply that is one of those calls.
+    WaitAgain,
+}
+
+/// Sends a reply and frees its token.
 #[inline(always)]
 pub fn try_reply(
     state: &mut State,
@@ -99,7 +110,7 @@ pub fn try_reply(
     token: u64,
     head: &mut Head,
     parts: &mut [Message],
-    may_wait: bool,
+    when_full: WhenFull,
 ) -> Result<Choice> {
     let (tokens, links) = responder(state)?;
     let peer = match tokens.address(links, source, token, head)? {
@@ -109,12 +120,13 @@ pub fn try_reply(
             return Err(requester_gone());
         }
     };
-    let StateParts { links, peers, .. } = state.parts();
+    let StateParts { links, peers, blocked, .. } = state.parts();
     links[peer].check_size(head)?;
     let has_reply_lane = links[peer].has_reply_lane();
     let is_paused = !has_reply_lane && is_paused(links, peers, peer);
     let has_room = !is_paused && links.has_room_for(peer, head);
-    if !has_room && may_wait && !has_reply_lane {
+    let may_wait = when_full != WhenFull::JoinBacklog && !has_reply_lane;
+    if may_wait && (!has_room || when_full == WhenFull::Wait && blocked.gives_way(Some(source))) {
         return Ok(Choice::Blocked(Obstacle::NoRoom));
     }
     // An empty queue has room for any record, but a large one leaves its client behind.
@@ -184,12 +196,13 @@ fn reply_when_there_is_room(
     let set_in_use =
         |state: &mut State, is_in_use| state.parts().responder.set_in_use(token, is_in_use);
     set_in_use(guard, true);
-    let waited = wait_for_room(guard, None, deadline, obstacle, |state| {
-        set_in_use(state, false);
-        let choice = try_reply(state, source, token, head, parts, true)?;
-        set_in_use(state, true);
-        Ok(choice.obstacle())
-    });
+    let waited =
+        wait_for_room(guard, Destination::Requester(source), deadline, obstacle, |state| {
+            set_in_use(state, false);
+            let choice = try_reply(state, source, token, head, parts, WhenFull::WaitAgain)?;
+            set_in_use(state, true);
+            Ok(choice.obstacle())
+        });
     set_in_use(guard, false);
     waited?.map_or(Ok(()), |obstacle| Err(obstacle.error()))
 }

@@ -17,21 +17,30 @@ use crate::socket::rpc::completions::Completions;
 use crate::socket::state::{State, StateParts, Want};
 use crate::sys::Time;
 
+/// Where a waiting call wants room.
+#[derive(Clone, Copy)]
+pub enum Destination<'a> {
+    /// A routing id; the empty one stands for any peer. The wait fails when that is removed or has
+    /// left for good.
+    Target(&'a [u8]),
+    /// The routing id of a reply. The next try finds out from the token whether its client has gone.
+    Requester(&'a [u8]),
+    /// Peers that no routing id names, such as a publication's audience.
+    Unnamed,
+}
+
 /// The one wait for room. It calls `retry` whenever that may help, until it meets no obstacle
 /// (`None`) or the deadline passes (the last obstacle).
-///
-/// With a `target` the wait also fails when that routing id is removed or has left for good. The
-/// empty one stands for any peer.
 pub fn wait_for_room(
     guard: &mut SocketGuard,
-    target: Option<&[u8]>,
+    destination: Destination<'_>,
     deadline: Time,
     mut obstacle: Obstacle,
     mut retry: impl FnMut(&mut State) -> Result<Option<Obstacle>>,
 ) -> Result<Option<Obstacle>> {
     loop {
         let blocked = guard.parts().blocked;
-        let (progress, key) = (blocked.progress, blocked.add_call(target, obstacle));
+        let (progress, key) = (blocked.progress, blocked.add_call(destination, obstacle));
         let has_progressed = guard.wait(Want::Progress(progress), deadline);
         let StateParts { blocked, requester, .. } = guard.parts();
         match (blocked.remove_call(key, requester.completions_mut()), has_progressed?) {
@@ -76,6 +85,7 @@ struct WaitToken {
 
 struct BlockedCall {
     target: Option<RoutingId>,
+    ends_with_target: bool,
     /// If it waits for room, the value that `progress` had as it began to.
     awaits_room_since: Option<u64>,
     /// Set when its target has gone for good.
@@ -127,11 +137,15 @@ impl BlockedSends {
         self.calls.iter().any(|(_, call)| call.target == *target && call.is_due(self.due_at))
     }
 
-    fn add_call(&mut self, target: Option<&[u8]>, obstacle: Obstacle) -> usize {
+    fn add_call(&mut self, destination: Destination<'_>, obstacle: Obstacle) -> usize {
         let awaits_room_since = (obstacle == Obstacle::NoRoom).then_some(self.progress);
         self.awaiting_room += usize::from(awaits_room_since.is_some());
         self.calls.insert(BlockedCall {
-            target: target.map(Into::into),
+            target: match destination {
+                Destination::Target(id) | Destination::Requester(id) => Some(id.into()),
+                Destination::Unnamed => None,
+            },
+            ends_with_target: matches!(destination, Destination::Target(_)),
             awaits_room_since,
             errno: 0,
         })
@@ -189,7 +203,7 @@ impl BlockedSends {
     pub fn end_waits(&mut self, completions: &mut Completions, target: &RoutingId, errno: i32) {
         self.complete_tokens(completions, target, errno, |_| true);
         for (_, call) in &mut self.calls {
-            if call.target.as_ref() == Some(target) {
+            if call.ends_with_target && call.target.as_ref() == Some(target) {
                 call.errno = errno;
             }
         }

@@ -1,7 +1,7 @@
 //! Sending a record: the fast path, the general path, and what follows a refusal.
 
 use super::admission::{Choice, Obstacle, Outgoing, Submit, head_of};
-use super::blocked::wait_for_room;
+use super::blocked::{Destination, wait_for_room};
 use crate::error;
 use crate::error::{Error, Result, errno};
 use crate::link::{Links, PeerId};
@@ -246,7 +246,7 @@ fn submit_waiting(
     };
     let Some(obstacle) = unless_hopeless(guard.links(), record, tried?)? else { return Ok(()) };
     record.has_waited = true;
-    let target = Some(record.target.unwrap_or_default());
+    let target = Destination::Target(record.target.unwrap_or_default());
     let retry = |state: &mut State| {
         let obstacle = try_submit(state, record, terms)?.obstacle();
         unless_hopeless(state.links(), record, obstacle)
