@@ -61,7 +61,7 @@ use batch::run::{self, SendRun};
 use connection::direct::{self, DirectPolicy};
 use connection::rings::{self, PolledRings};
 use connection::state::Connection;
-use connection::table::{Connections, both};
+use connection::table::Connections;
 use connection::{close, drive, read, watchdog};
 use endpoint::table::Endpoints;
 use endpoint::{connect, listen};
@@ -559,8 +559,7 @@ impl Links {
     }
 
     fn connections_of(&self, peer: PeerId) -> impl Iterator<Item = &Connection> {
-        let lanes = self.peers[peer].channel().lanes().into_iter();
-        lanes.flat_map(|(one, other)| both(one, other)).map(|id| &self.connections[id])
+        self.peers[peer].channel().connections().map(|id| &self.connections[id])
     }
 
     /// A count that grows only as the peer's kernel takes bytes.

@@ -553,13 +553,10 @@ fn wait_with_lease<S: DriverGuard>(
     if !matches!(wait_strategy, WaitStrategy::SpinOnNotifierThenSleep | WaitStrategy::LetBatchForm)
     {
         driver.polled_at = now;
-    } else if now >= driver.polled_at + TICK {
-        driver.polled_at = now;
-        // Listeners and dials are still polled while inproc traffic keeps the socket busy.
-        work.turn(Some(lease.events()), now);
-        lease.sample();
     }
     work.turn(Some(driver.lease.insert(lease).events()), now);
+    // Listeners and dials are still polled while inproc traffic keeps the socket busy.
+    driver.turn_if_due(work, now);
     now
 }
 

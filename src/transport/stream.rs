@@ -62,12 +62,12 @@ pub trait Stream: Send {
         Time::NEVER
     }
 
-    /// The kernel socket at the bottom. Links reach it only through the methods below.
     /// Whether larger writes than usual make it faster.
     fn suits_large_batches(&self) -> bool {
         false
     }
 
+    /// The kernel socket at the bottom. Links reach it only through the methods below.
     fn socket(&self) -> &Socket;
 
     fn fd(&self) -> RawFd {

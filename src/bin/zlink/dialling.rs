@@ -44,17 +44,19 @@ pub fn has_greeting(endpoint: &Endpoint) -> bool {
     matches!(endpoint.protocol, ProtocolKind::Zmp | ProtocolKind::Zmtp)
 }
 
+fn dialled(socket: Socket) -> Option<Endpoint> {
+    Endpoint::parse(&socket.last_endpoint().ok()?, EndpointUse::Connect).ok()
+}
+
 /// A Bolt or HBase server has no greeting but its first reply.
 pub fn awaits_greeting(socket: Socket) -> bool {
-    let endpoint = socket.last_endpoint().and_then(|it| Endpoint::parse(&it, EndpointUse::Connect));
-    endpoint.is_ok_and(|it| !has_greeting(&it))
+    dialled(socket).is_some_and(|it| !has_greeting(&it))
         && socket.counters(None).is_ok_and(|it| it.arrived == 0)
 }
 
 /// Why the socket's connection ended, if it is one that dials.
 pub fn loss(socket: Socket) -> Option<Error> {
-    let endpoint = Endpoint::parse(&socket.last_endpoint().ok()?, EndpointUse::Connect).ok()?;
-    let mut diagnosis = Diagnosis::of(&endpoint.text, &last_failure(socket).ok()??);
+    let mut diagnosis = Diagnosis::of(&dialled(socket)?.text, &last_failure(socket).ok()??);
     if diagnosis.cause == Cause::ConnectionLost && awaits_greeting(socket) {
         diagnosis.cause = Cause::NoHandshake;
     }

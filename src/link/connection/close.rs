@@ -47,7 +47,7 @@ pub fn close_peer(links: &mut Links, id: PeerId, reason: CloseReason) {
         CloseReason::Retired => (-1, Ending::Lost(None, Vec::new())),
         CloseReason::Rejected(error) | CloseReason::Violation(_, error) => {
             links.stats.note_peer_failure(origin, peer.address(), error);
-            for id in peer.channel().lanes().into_iter().flat_map(|(one, other)| both(one, other)) {
+            for id in peer.channel().connections() {
                 links.connections[id].set_close_reason(error);
             }
             (0, Ending::Lost(None, Vec::new()))

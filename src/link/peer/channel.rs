@@ -5,7 +5,7 @@ use super::limits;
 use crate::error;
 use crate::error::Result;
 use crate::link::batch::policy::FlushPolicy;
-use crate::link::connection::table::{ConnectionId, Connections};
+use crate::link::connection::table::{ConnectionId, Connections, both};
 use crate::link::inproc::pipe::PipeEnd;
 use crate::link::{AdvertisedFlow, SharedEncoding, Usage};
 use crate::message::{Head, Message};
@@ -57,6 +57,11 @@ impl Channel {
             Kind::Network { application, completion } => Some((application, completion)),
             _ => None,
         }
+    }
+
+    /// The same, one by one.
+    pub fn connections(&self) -> impl Iterator<Item = ConnectionId> + use<> {
+        self.lanes().into_iter().flat_map(|(application, completion)| both(application, completion))
     }
 
     /// The connection that carries everything but the replies which go apart.

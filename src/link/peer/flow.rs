@@ -1,6 +1,5 @@
 //! What a socket tells all its peers about itself: its weight, and whether it is paused.
 
-use crate::link::connection::table::both;
 use crate::link::connection::write;
 use crate::link::{Links, PeerId};
 use crate::protocol::Control;
@@ -70,11 +69,10 @@ pub fn advertise(links: &mut Links, peer: PeerId) {
     let channel = links.peers[peer].channel_mut();
     if let Some(end) = channel.pipe_mut() {
         end.advertise(links.env.flow());
-    } else if let Some((application, completion)) = channel.lanes() {
-        for id in both(application, completion) {
-            if links.connections.get_mut(id).is_some_and(|it| it.note_flow(links.env.flow())) {
-                write::flush(links, id);
-            }
+    }
+    for id in channel.connections() {
+        if links.connections.get_mut(id).is_some_and(|it| it.note_flow(links.env.flow())) {
+            write::flush(links, id);
         }
     }
 }
