@@ -61,6 +61,7 @@ TEST(a_publish_gives_no_way_to_a_thread_that_waits_for_other_subscribers) {
         int taken = 0;
         while (try_publish(stuck.sender, "other", record, SEND_NOW) == ZLINK_SUBMIT_OK) taken++;
         CHECK_GT(taken, 0);
+        WAIT_UNTIL(other_threads_sleep());
         for (; taken > 0; taken--) expect_publication(other, "other", record);
     }
     for (; queued > 0; queued--) CHECK_EQ(next_number(stuck), 0);
