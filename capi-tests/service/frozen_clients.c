@@ -3,6 +3,8 @@
 #include "service.h"
 
 #include <dlfcn.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <sys/timerfd.h>
 #include <time.h>
 
@@ -34,6 +36,24 @@ static void expect_draining_after(void *server, int seconds) {
     }
 }
 
+typedef enum { ALL_TAKEN, WINDOW_SHUT } rest_t;
+
+static bool is_at_rest(int fd, rest_t rest) {
+    struct tcp_info info = {0};
+    CHECK_OK(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}));
+    return info.tcpi_unacked == 0 &&
+           (rest == ALL_TAKEN ? info.tcpi_notsent_bytes == 0 : info.tcpi_snd_wnd == 0);
+}
+
+/* TCP delays acknowledgements by real time. One that came after the clock had been moved on would
+ * show that the client had taken something only then. */
+static void await_acknowledgements(raw_t *peer, rest_t rest) {
+    if (transport_of(peer->endpoint) == TCP) {
+        const int fd = tcp_descriptor(peer->endpoint, TCP_ACCEPTED);
+        WAIT_UNTIL(is_at_rest(fd, rest));
+    }
+}
+
 static incoming_t ask(void *server, raw_t *peer, uint64_t sequence) {
     raw_write(peer, zmp_record(ZMP_REQUEST, sequence, PARTS("job")));
     return receive(server);
@@ -46,6 +66,7 @@ TEST_EACH_RAW(d05_a_drain_gives_up_a_client_that_reads_nothing_for_30_s) {
         if (is_paused) raw_write(peer, zmp_flow_state(true, 1));
         send_reply(server, ask(server, peer, 1), RECORD(random_bytes(is_paused ? 10 : LARGE, 1)));
         expect_draining_after(server, 3);
+        await_acknowledgements(peer, is_paused ? ALL_TAKEN : WINDOW_SHUT);
         expect_draining_after(server, 20);
         skipped_seconds += 31;
         CHECK_OK(zlink_drain(server, MAX_WAIT_MS));
@@ -60,7 +81,7 @@ TEST_EACH_RAW(d05_sending_more_to_a_frozen_client_gives_it_no_more_time) {
     raw_t *peer = zmp_join(server, transport, ZLINK_SOCKET_DEALER).application;
     const incoming_t late[] = {ask(server, peer, 2), ask(server, peer, 3)};
     send_reply(server, ask(server, peer, 1), RECORD(random_bytes(LARGE, 1)));
-    /* By then the kernels have taken all that they will. */
+    await_acknowledgements(peer, WINDOW_SHUT);
     for (int i = 0; i < 3; i++) expect_draining_after(server, 3);
     CHECK_CONTAINS(zlink_last_error(), "has yet to take all that it was sent");
     for (size_t i = 0; i < COUNT_OF(late); i++) {
@@ -83,6 +104,7 @@ TEST_EACH_RAW(a11_a_drain_keeps_a_client_that_reads_slowly_and_one_that_waits_fo
         raw_expect(peer, (bytes_t){frame.data + start, end - start});
     }
     raw_expect(peer, JOIN(zmp_weight(0), zmp_control(BYTES("WEIGHTFNC?"))));
+    await_acknowledgements(peer, ALL_TAKEN);
     for (int i = 0; i < 3; i++) expect_draining_after(server, 31);
     send_reply(server, long_job, PARTS("done"));
     CHECK_EQ(zmp_expect_record(peer, ZMP_REPLY, PARTS("done")), 2);
