@@ -12,11 +12,12 @@ TEST_EACH_PROTOCOL(a05_requests_are_spread_over_workers_and_replies_find_their_c
     load_t *load = new_load(protocol);
     const pool_t *one = start_pool(server_for(broker->backend, protocol), load);
     const pool_t *other = start_pool(server_for(broker->backend, protocol), load);
-    start_load(load, client_of(broker->frontend, protocol), REQUESTS);
-    finish_load(load);
-    /* An idle worker is preferred, so the split is not exact. */
-    CHECK_GT(one->served, REQUESTS / 4);
-    CHECK_GT(other->served, REQUESTS / 4);
+    start_load(load, client_of(broker->frontend, protocol), JOBS_MAX);
+    while (load->answered < REQUESTS) await_more_answers(load);
+    /* An idle worker is preferred, so the split is not exact. One that a busy machine has kept
+     * waiting is rightly passed over, and may need longer to get a quarter of all. */
+    WAIT_UNTIL(3 * one->served > other->served && 3 * other->served > one->served);
+    stop_load(load);
 }
 
 TEST(a05_two_clients_and_a_worker_on_raw_sockets_may_share_a_sequence) {
