@@ -68,12 +68,12 @@ pub fn on_candidate(
 }
 
 fn place_for(links: &Links, id: ConnectionId, greeting: &Greeting) -> Option<Place> {
-    let alias = match links.connections[id].origin() {
-        Origin::Dial(key) => Some(links.endpoints.dial(key).alias()),
-        Origin::Binding(_) => None,
+    let (alias, is_dialled) = match links.connections[id].origin() {
+        Origin::Dial(key) => (links.endpoints.dial(key).alias(), true),
+        Origin::Binding(_) => (&[][..], false),
     };
-    let name = alias.filter(|alias| !alias.is_empty()).unwrap_or(&greeting.routing_id);
-    Place::of(links.env.settings().admits, name, alias.is_some())
+    let name = if alias.is_empty() { &greeting.routing_id } else { alias };
+    Place::of(links.env.settings().admits, name, is_dialled)
 }
 
 fn accept(links: &mut Links, id: ConnectionId, now: Time) -> Result<bool, Fault> {
