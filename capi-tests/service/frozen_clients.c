@@ -38,6 +38,7 @@ static void expect_draining_after(void *server, int seconds) {
 
 typedef enum { ALL_TAKEN, WINDOW_SHUT } rest_t;
 
+/* An emulator leaves these fields 0, so there it holds at once. */
 static bool is_at_rest(int fd, rest_t rest) {
     struct tcp_info info = {0};
     CHECK_OK(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}));
