@@ -363,15 +363,8 @@ impl Relay {
     #[inline]
     pub fn reply(&mut self, reply: &mut Record) -> Result<()> {
         let mut head = reply_head(reply.extras.clone(), &reply.parts)?;
-        try_reply(
-            &mut self.0,
-            &reply.source,
-            reply.token,
-            &mut head,
-            &mut reply.parts,
-            WhenFull::JoinBacklog,
-        )
-        .map(drop)
+        let Record { source, token, parts, .. } = reply;
+        try_reply(&mut self.0, source, *token, &mut head, parts, WhenFull::JoinBacklog).map(drop)
     }
 
     /// Frees the token of a reply that cannot be sent, if it is still live, and counts the reply.

@@ -122,10 +122,8 @@ impl WaitingPublish<'_> {
             let (waits, fan_out) = publisher.waits_and_fan_out();
             Ok(must_wait(waits, fan_out, links).then_some(Obstacle::NoRoom))
         };
-        let has_run_out =
-            wait_for_room(guard, Destination::Unnamed, deadline, Obstacle::NoRoom, retry)?
-                .is_some();
-        Ok(has_run_out && retry(guard)?.is_some())
+        let still = wait_for_room(guard, Destination::Unnamed, deadline, Obstacle::NoRoom, retry)?;
+        Ok(still.is_some() && retry(guard)?.is_some())
     }
 
     #[inline(never)]

@@ -219,24 +219,19 @@ fn call_when_there_is_room(
     let (target, first, mut pending) = (request.target, obstacle, None);
     request.has_waited = true;
     let deadline = fix_deadline(request);
-    wait_for_room(
-        guard,
-        Destination::Target(target.unwrap_or_default()),
-        deadline,
-        first,
-        |state| {
-            if has_time(request) {
-                match try_call(state, request)? {
-                    Ok(queued) => pending = Some(queued),
-                    Err(still) => {
-                        obstacle = still;
-                        check_fail_fast(state.links(), request, still).map_err(never_sent)?;
-                    }
+    let destination = Destination::Target(target.unwrap_or_default());
+    wait_for_room(guard, destination, deadline, first, |state| {
+        if has_time(request) {
+            match try_call(state, request)? {
+                Ok(queued) => pending = Some(queued),
+                Err(still) => {
+                    obstacle = still;
+                    check_fail_fast(state.links(), request, still).map_err(never_sent)?;
                 }
             }
-            Ok(pending.is_none().then_some(obstacle))
-        },
-    )?;
+        }
+        Ok(pending.is_none().then_some(obstacle))
+    })?;
     pending.ok_or_else(|| {
         let refusal = guard.links().refusal(target).filter(|_| obstacle == Obstacle::NoPeer);
         never_sent(refusal.unwrap_or_else(|| obstacle.error()))

@@ -196,13 +196,13 @@ fn reply_when_there_is_room(
     let set_in_use =
         |state: &mut State, is_in_use| state.parts().responder.set_in_use(token, is_in_use);
     set_in_use(guard, true);
-    let waited =
-        wait_for_room(guard, Destination::Requester(source), deadline, obstacle, |state| {
-            set_in_use(state, false);
-            let choice = try_reply(state, source, token, head, parts, WhenFull::WaitAgain)?;
-            set_in_use(state, true);
-            Ok(choice.obstacle())
-        });
+    let destination = Destination::Requester(source);
+    let waited = wait_for_room(guard, destination, deadline, obstacle, |state| {
+        set_in_use(state, false);
+        let choice = try_reply(state, source, token, head, parts, WhenFull::WaitAgain)?;
+        set_in_use(state, true);
+        Ok(choice.obstacle())
+    });
     set_in_use(guard, false);
     waited?.map_or(Ok(()), |obstacle| Err(obstacle.error()))
 }
