@@ -15,13 +15,23 @@ static uint64_t next_number(link_t link) {
     return number;
 }
 
+/* Returns how many the queue took. */
+static int fill_with_zeros(link_t link) {
+    int queued = 0;
+    while (try_send_number(link, 0, SIZE, SEND_NOW) == ZLINK_SUBMIT_OK) queued++;
+    return queued;
+}
+
+static void expect_zeros(link_t link, int count) {
+    for (; count > 0; count--) CHECK_EQ(next_number(link), 0);
+}
+
 /* Inproc makes room at once, and this thread is in the socket again before the other has woken. */
 static void expect_waiter_first(link_t link, zlink_send_flags_t flags) {
     for (int round = 0; round < ROUNDS; round++) {
-        int queued = 0;
-        while (try_send_number(link, 0, SIZE, SEND_NOW) == ZLINK_SUBMIT_OK) queued++;
+        const int queued = fill_with_zeros(link);
         call_t *waiter = blocked_call((call_t){.body = send_mark, .link = link});
-        for (; queued > 0; queued--) CHECK_EQ(next_number(link), 0);
+        expect_zeros(link, queued);
         WAIT_UNTIL(try_send_number(link, 1, SIZE, flags) == ZLINK_SUBMIT_OK);
         CHECK_EQ(next_number(link), MARK);
         CHECK_EQ(next_number(link), 1);
@@ -54,8 +64,7 @@ TEST(a_publish_gives_no_way_to_a_thread_that_waits_for_other_subscribers) {
     void *other = joined_subscriber(stuck.sender, INPROC, "other");
     subscribe_and_wait(other, stuck.sender, "other");
     const record_t record = RECORD(random_bytes(SIZE, 1));
-    int queued = 0;
-    while (try_send_number(stuck, 0, SIZE, SEND_NOW) == ZLINK_SUBMIT_OK) queued++;
+    const int queued = fill_with_zeros(stuck);
     call_t *waiter = blocked_call((call_t){.body = send_mark, .link = stuck});
     for (int round = 0; round < ROUNDS; round++) {
         int taken = 0;
@@ -64,7 +73,7 @@ TEST(a_publish_gives_no_way_to_a_thread_that_waits_for_other_subscribers) {
         WAIT_UNTIL(other_threads_sleep());
         for (; taken > 0; taken--) expect_publication(other, "other", record);
     }
-    for (; queued > 0; queued--) CHECK_EQ(next_number(stuck), 0);
+    expect_zeros(stuck, queued);
     CHECK_OK(finish_call(waiter));
 }
 
@@ -85,19 +94,15 @@ static waiting_reply_t waiting_reply(void) {
     incoming_t *first = test_alloc(sizeof *first);
     *first = receive(link.receiver);
     it.next_request = receive(link.receiver);
-    while (try_send_number(it.to_client, 0, SIZE, SEND_NOW) == ZLINK_SUBMIT_OK) it.queued++;
+    it.queued = fill_with_zeros(it.to_client);
     it.waiter = blocked_reply(link.receiver, first, RECORD(random_bytes(SIZE, 1)));
     return it;
-}
-
-static void make_room(waiting_reply_t it) {
-    for (; it.queued > 0; it.queued--) CHECK_EQ(next_number(it.to_client), 0);
 }
 
 TEST(room_goes_to_a_reply_that_has_waited_before_it_goes_to_new_data) {
     for (int round = 0; round < ROUNDS; round++) {
         const waiting_reply_t it = waiting_reply();
-        make_room(it);
+        expect_zeros(it.to_client, it.queued);
         WAIT_UNTIL(try_send_number(it.to_client, 1, SIZE, round % 2 ? SEND_NOW : SEND_WAIT) ==
                    ZLINK_SUBMIT_OK);
         CHECK_EQ(next_number(it.to_client), 1);
@@ -109,7 +114,7 @@ TEST(room_goes_to_a_reply_that_has_waited_before_it_goes_to_new_data) {
 TEST(room_goes_to_a_reply_that_has_waited_before_it_goes_to_a_new_reply) {
     for (int round = 0; round < ROUNDS; round++) {
         const waiting_reply_t it = waiting_reply();
-        make_room(it);
+        expect_zeros(it.to_client, it.queued);
         send_reply(it.to_client.sender, it.next_request, PARTS("next"));
         CHECK_EQ(await_completion(it.to_client.receiver).record.parts[0].size, SIZE);
         CHECK_BYTES(await_completion(it.to_client.receiver).record.parts[0], BYTES("next"));
